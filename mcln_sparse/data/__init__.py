@@ -1,0 +1,1 @@
+"""From files to batches: readers, the store, generated rooms and augmentation."""
