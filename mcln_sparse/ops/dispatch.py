@@ -1,0 +1,31 @@
+"""Which implementation an operator runs."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+import torch
+from torch import Tensor
+
+_plain = ContextVar("plain", default=False)
+_KERNEL_DTYPES = {
+    "cpu": (torch.float32, torch.bfloat16),
+    "cuda": (torch.float32, torch.bfloat16, torch.float16),
+}
+
+
+@contextmanager
+def plain_torch() -> Iterator[None]:
+    """Within this block every operator runs its plain-torch oracle."""
+    token = _plain.set(True)
+    try:
+        yield
+    finally:
+        _plain.reset(token)
+
+
+def kernel_device(tensor: Tensor) -> str | None:
+    """ "cpu" or "cuda" if that device's kernels should take this tensor; None for plain torch."""
+    device = tensor.device.type
+    usable = not _plain.get() and tensor.dtype in _KERNEL_DTYPES.get(device, ()) and tensor.numel() > 0
+    return device if usable else None
