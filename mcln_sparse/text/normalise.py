@@ -1,0 +1,98 @@
+"""One spelling for every way of typing a sentence: lower case, spaced punctuation, no contractions."""
+
+import re
+from dataclasses import dataclass
+
+from mcln_sparse.structures import Span
+
+NORMALISER_VERSION = 1
+"""Recorded in each run. Raise it whenever some text normalises differently."""
+
+# Each character maps to one character, so offsets survive.
+_PLAIN = str.maketrans("‘’`´ʼ“”„‐‑–—", "'''''\"\"\"----")
+_LETTER = r"(?:[^\W_]|[\u0300-\u036f])"
+_WORD = re.compile(
+    rf"""(?:o'clock | n't | '(?:s|m|re|ve|ll|d)) (?!{_LETTER})
+    | {_LETTER}+? (?=n't(?!{_LETTER}))
+    | (?:\d+\.(?=\d))* {_LETTER}+
+    | \S""",
+    re.VERBOSE | re.IGNORECASE,
+)
+_ENDINGS = {"n't": "not", "'m": "am", "'re": "are", "'ve": "have", "'ll": "will", "'d": "would"}
+_BEFORE_NOT = {"ca": "can", "wo": "will", "sha": "shall", "ai": "is"}
+# After any other word, 's may be a possessive and stays.
+_S_AFTER = {"let": "us"} | dict.fromkeys(
+    ("it", "that", "there", "here", "he", "she", "what", "which", "who", "where", "how"), "is"
+)
+# Contractions typed without the apostrophe: where the second word starts, and both words.
+_RUN_TOGETHER = {
+    **{f"{verb}nt": (len(verb), verb, "not") for verb in ("is", "are", "was", "do", "does", "did", "has")},
+    **{f"{word}s": (len(word), word, "is") for word in ("that", "there", "what")},
+    "cant": (2, "can", "not"),
+    "cannot": (3, "can", "not"),
+    "youre": (3, "you", "are"),
+    "theyre": (4, "they", "are"),
+}
+
+
+@dataclass(frozen=True)
+class Normalised:
+    """A text's words and punctuation marks, each with the place where it was typed."""
+
+    words: list[str]
+    spans: list[Span]
+
+    @property
+    def text(self) -> str:
+        return " ".join(self.words)
+
+    def to_typed(self, span: Span) -> Span:
+        """The typed characters of the words that a span of `text` touches."""
+        return _carry(span, self._own_spans(), self.spans)
+
+    def from_typed(self, span: Span) -> Span:
+        """The characters in `text` of the words that a typed span touches."""
+        return _carry(span, self.spans, self._own_spans())
+
+    def _own_spans(self) -> list[Span]:
+        spans, start = [], 0
+        for word in self.words:
+            spans.append((start, start + len(word)))
+            start += len(word) + 1
+        return spans
+
+
+def normalise(text: str) -> Normalised:
+    """Spell `text` as ScanRefer's word lists do: "It's the chair." becomes "it is the chair ."."""
+    words: list[str] = []
+    spans: list[Span] = []
+    for match in _WORD.finditer(text.translate(_PLAIN)):
+        word, (start, end) = match[0].lower(), match.span()
+        if not word.isprintable():
+            continue
+        if word in _RUN_TOGETHER:
+            cut, first, word = _RUN_TOGETHER[word]
+            words.append(first)
+            spans.append((start, start + cut))
+            start += cut
+        elif word == "n't" and words:
+            words[-1] = _BEFORE_NOT.get(words[-1], words[-1])
+        elif word == "'s" and words:
+            word = _S_AFTER.get(words[-1], word)
+        words.append(_ENDINGS.get(word, word))
+        spans.append((start, end))
+    return Normalised(words, spans)
+
+
+def is_word(word: str) -> bool:
+    """False for a punctuation mark or symbol."""
+    return any(map(str.isalnum, word))
+
+
+def _carry(span: Span, source: list[Span], target: list[Span]) -> Span:
+    touched = [
+        to for (start, end), to in zip(source, target, strict=True) if start < span[1] and span[0] < end
+    ]
+    if not touched:
+        raise ValueError(f"The span {span} touches no word")
+    return touched[0][0], touched[-1][1]
