@@ -1,0 +1,1 @@
+"""Sparse convolution: voxels, the engine contract, its two engines and the layers written against it."""

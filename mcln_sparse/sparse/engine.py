@@ -1,0 +1,41 @@
+"""What a sparse-convolution engine owes the layers above it."""
+
+from abc import ABC, abstractmethod
+from typing import Literal
+
+from torch import Tensor
+
+from mcln_sparse.sparse.voxels import Pyramid
+
+EngineName = Literal["builtin", "minkowski"]
+
+
+class Engine(ABC):
+    """Convolutions over one pyramid. Feature matrices have a row for each voxel, in the pyramid's order."""
+
+    def __init__(self, pyramid: Pyramid) -> None:
+        self.pyramid = pyramid
+
+    @abstractmethod
+    def convolve(self, features: Tensor, kernel: Tensor, source: int, target: int) -> Tensor:
+        """From `features` [voxels, in] on level `source` to [voxels, out] on level `target`.
+
+        kernel: [offsets, in, out], with x the fastest axis of the offsets, as in MinkowskiEngine.
+        Within a level it is 3 x 3 x 3 and centred. To the next level it is 2 x 2 x 2 with stride 2, and to
+        the previous level it is the transpose of that.
+        """
+
+    def infer(
+        self,
+        features: Tensor,
+        kernel: Tensor,
+        source: int,
+        target: int,
+        *,
+        scale: Tensor,
+        shift: Tensor,
+        residual: Tensor | None,
+    ) -> Tensor:
+        """relu(convolution * scale [out] + shift [out]) + residual [voxels, out], with no gradient."""
+        output = self.convolve(features, kernel * scale, source, target).add_(shift).relu_()
+        return output if residual is None else output.add_(residual)
