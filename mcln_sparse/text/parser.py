@@ -1,43 +1,68 @@
-"""Word roles from spaCy's dependency parse."""
+"""Word roles from spaCy's parse of the normalised sentence."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import TYPE_CHECKING
 
 from mcln_sparse.errors import UserError
-from mcln_sparse.structures import Roles
-from mcln_sparse.text.normalise import is_word, normalise
+from mcln_sparse.structures import Roles, Span
+from mcln_sparse.text.dependencies import read_dependencies
+from mcln_sparse.text.normalise import Normalised, is_word, normalise
+from mcln_sparse.text.target import find_target
 
 if TYPE_CHECKING:
     from spacy.language import Language
+    from spacy.tokens import Doc, Token
 
 SPACY_MODEL = "en_core_web_sm"
+MAX_WORDS = 256
+"""Later words get no role: no model reads that far."""
 
 
 def parse_roles(texts: Sequence[str]) -> list[Roles]:
-    """The roles of each text's words, as character spans in the text as given."""
+    """The roles of each text's words, as character spans in the text as given.
+
+    Texts that normalise alike get the same roles. A text with at least one word always has a main span.
+    """
     from spacy.tokens import Doc
 
+    if isinstance(texts, str):
+        raise TypeError("parse_roles takes a list of texts: call parse_roles([text])")
     pipeline = _pipeline()
-    sentences = [normalise(text) for text in texts]
-    docs = pipeline.pipe(Doc(pipeline.vocab, words=sentence.words) for sentence in sentences)
-    parses = []
-    for sentence, doc in zip(sentences, docs, strict=True):
-        nouns = [chunk.root for chunk in doc.noun_chunks if chunk.root.pos_ != "PRON"]
-        nouns = nouns or [token for token in doc if is_word(token.text)][-1:]
-        heads = [
-            [
-                sentence.spans[word.i]
-                for word in (*noun.lefts, noun)
-                if word == noun or word.dep_ == "compound"
-            ]
-            for noun in nouns
-        ]
-        others = [span for head in heads[1:] for span in head]
-        parses.append(Roles(main=heads[0], other=others) if heads else Roles())
-    return parses
+    sentences = [_opening(normalise(text)) for text in texts]
+    docs = pipeline.pipe(
+        (Doc(pipeline.vocab, words=sentence.words) for sentence in sentences), batch_size=128
+    )
+    return [_roles(doc, sentence.spans) for doc, sentence in zip(docs, sentences, strict=True)]
+
+
+def _opening(sentence: Normalised) -> Normalised:
+    first = next((index for index, word in enumerate(sentence.words) if is_word(word)), 0)
+    kept = slice(first, first + MAX_WORDS)
+    return Normalised(sentence.words[kept], sentence.spans[kept])
+
+
+def _roles(doc: Doc, spans: list[Span]) -> Roles:
+    target = find_target(doc)
+    if not target:
+        return Roles()
+    reading = read_dependencies(doc, target)
+    auxiliary = reading.others[0] if reading.others else []
+
+    def typed(words: Iterable[Token]) -> list[Span]:
+        return sorted(spans[word.i] for word in words if is_word(word.text))
+
+    return Roles(
+        main=typed(target),
+        attribute=typed(reading.attribute),
+        pronoun=typed(reading.pronoun),
+        relation=typed(reading.relation),
+        other=typed(word for other in reading.others for word in other),
+        auxiliary=typed(auxiliary),
+        auxiliary_lemma=" ".join(word.lemma_ for word in auxiliary),
+    )
 
 
 @cache
@@ -48,6 +73,7 @@ def _pipeline() -> Language:
         return spacy.load(SPACY_MODEL, exclude=["ner", "senter"])
     except OSError as error:
         raise UserError(
-            f"Word roles need spaCy's English model {SPACY_MODEL}, which is not installed. Run `make extras`, "
-            f"`conda install -c conda-forge spacy-model-{SPACY_MODEL}` or `python -m spacy download {SPACY_MODEL}`."
+            f"Word roles need spaCy's English model, {SPACY_MODEL}. Install it with `make extras`, "
+            f"`conda install -c conda-forge spacy-model-{SPACY_MODEL}` or "
+            f"`python -m spacy download {SPACY_MODEL}`."
         ) from error
