@@ -55,6 +55,8 @@ class MinkowskiEngine(Engine):
         return map_key
 
     def convolve(self, features: Tensor, kernel: Tensor, source: int, target: int) -> Tensor:
+        from MinkowskiEngineBackend._C import ConvolutionMode
+
         library = self._library
         function = (
             library.MinkowskiConvolutionTransposeFunction
@@ -66,7 +68,7 @@ class MinkowskiEngine(Engine):
                 features.float(),
                 kernel,
                 _kernel_generator(target - source),
-                library.ConvolutionMode.DEFAULT,
+                ConvolutionMode.DEFAULT,
                 self._map_keys[source],
                 self._map_keys[target],
                 self._manager,
