@@ -111,6 +111,8 @@ class Candidate:
     """[V] bool, over the scene's vertices."""
     object_id: int | None = None
     """Set by models that choose among a scene's segmented objects."""
+    word_attention: list[tuple[Span, float]] | None = None
+    """How strongly this object attends to each word, from models that can say."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,0 +1,134 @@
+"""Read a scan from any file that scanners and viewers save. Sizes are checked before points are loaded."""
+
+import re
+import warnings
+from collections.abc import Callable
+from itertools import islice, takewhile
+from pathlib import Path
+
+import numpy as np
+
+from mcln_sparse.data.mesh_files import read_glb, read_obj, read_ply
+from mcln_sparse.data.scan import Scan, check_point_count, colour_bytes, scan_from_array, scan_from_columns
+from mcln_sparse.errors import UserError
+
+
+def read_scan(path: Path | str) -> Scan:
+    """The file's own points in its own order, frame and unit. The suffix names the format."""
+    path = Path(path)
+    if not path.is_file():
+        raise UserError(f"There is no scan file at {path}. Check the path.")
+    if path.suffix.lower() not in READERS:
+        raise UserError(f"{path} is not in a known scan format. Export it as one of {', '.join(READERS)}.")
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            scan = READERS[path.suffix.lower()](path) if path.stat().st_size else Scan(np.empty((0, 3)))
+        if scan.faces is not None and not 0 <= scan.faces.min() <= scan.faces.max() < len(scan.xyz):
+            raise ValueError("a face names a vertex that does not exist")
+    except UserError as error:
+        raise UserError(f"{path}: {error}") from None
+    except (MemoryError, ImportError):
+        raise
+    except PermissionError as error:
+        raise UserError(f"{path} cannot be opened. Check its permissions.") from error
+    except Exception as error:  # each library has its own ways to fail on a damaged file
+        reason = " ".join(str(error).split())[:120]
+        raise UserError(
+            f"{path} is damaged, cut short or not a {path.suffix} scan ({reason}). Copy or export it again."
+        ) from error
+    if not len(scan.xyz):
+        raise UserError(f"{path} holds no points. Export the scan again.")
+    return scan
+
+
+def _read_pcd(path: Path) -> Scan:
+    from pypcd4 import MetaData, PointCloud
+
+    with path.open("rb") as file:
+        lines = file.read(1 << 14).decode("latin-1").splitlines()
+    header = list(takewhile(lambda line: not line.startswith("DATA"), lines))
+    if not any(line.startswith("FIELDS") for line in header):
+        raise ValueError("no PCD header")
+    count = MetaData.parse_header(header).points
+    check_point_count(count)
+    table = np.atleast_1d(PointCloud.from_path(path).pc_data)
+    if len(table) != count:
+        raise ValueError(f"{len(table):,} of {count:,} points")
+    columns = {name: table[name] for name in table.dtype.names or ()}
+    scan = scan_from_columns(columns)
+    packed = columns.get("rgb", columns.get("rgba"))
+    if packed is None:
+        return scan
+    if packed.dtype.kind == "f" and ((packed % 1 == 0) & (packed >= 0)).all():
+        packed = packed.astype(np.uint32)  # PCL prints the packed integer under a float's type
+    return Scan(scan.xyz, colour_bytes(PointCloud.decode_rgb(np.ascontiguousarray(packed))))
+
+
+def _read_las(path: Path) -> Scan:
+    import laspy
+
+    with laspy.open(path) as reader:
+        count = reader.header.point_count
+        check_point_count(count)
+        points = reader.read_points(count)
+    if len(points) != count:
+        raise ValueError(f"{len(points):,} of {count:,} points")
+    has_colour = "red" in points.point_format.dimension_names
+    names = ["x", "y", "z"] + (["red", "green", "blue"] if has_colour else [])
+    return scan_from_columns({name: np.asarray(points[name]) for name in names})
+
+
+def _read_npy(path: Path) -> Scan:
+    table = np.lib.format.open_memmap(path, mode="r")
+    if table.dtype.names:
+        check_point_count(table.size)
+        return scan_from_columns({name: table[name].ravel() for name in table.dtype.names})
+    is_depth_image = table.ndim == 3
+    return scan_from_array(table.reshape(-1, table.shape[2]) if is_depth_image else table)
+
+
+def _read_text(path: Path) -> Scan:
+    """One point a line, after any comments, a line of column names or a point count."""
+    lines = 0
+    with path.open("rb") as file:
+        while block := file.read(1 << 24):
+            lines += block.count(b"\n")
+            check_point_count(lines - _MAX_HEADER_LINES)
+    with path.open(encoding="utf-8-sig") as text:
+        head = list(islice(text, _MAX_HEADER_LINES))
+    start = next((number for number, line in enumerate(head) if _POINT_LINE.match(line)), None)
+    if start is None:
+        raise ValueError("no lines of x y z")
+    delimiter = next((mark for mark in ";," if mark in head[start]), None)
+    width = len(head[start].strip().rstrip(",;").split(delimiter))
+    table = np.loadtxt(
+        path,
+        delimiter=delimiter,
+        skiprows=start,
+        usecols=range(width),
+        ndmin=2,
+        quotechar='"',
+        encoding="utf-8-sig",
+    )
+    for line in head[:start]:
+        names = [name.strip(' "').lower() for name in line.strip("/#,; \n").split(delimiter)]
+        if len(names) == width and {"x", "y", "z"} <= set(names):
+            return scan_from_columns(dict(zip(names, table.T, strict=True)))
+        if line.strip().isdigit() and int(line) > len(table):
+            raise ValueError(f"{len(table):,} of {int(line):,} points")
+    return scan_from_array(table)
+
+
+_MAX_HEADER_LINES = 100
+_POINT_LINE = re.compile(r'\s*("?[-+]?(nan|inf|\.?\d[-+.\de]*)"?([\s,;]+|$)){3}', re.IGNORECASE)
+
+READERS: dict[str, Callable[[Path], Scan]] = {
+    ".ply": read_ply,
+    ".pcd": _read_pcd,
+    ".obj": read_obj,
+    ".glb": read_glb,
+    ".las": _read_las,
+    ".laz": _read_las,
+    ".npy": _read_npy,
+    **dict.fromkeys((".xyz", ".xyzrgb", ".pts", ".txt", ".csv", ".asc"), _read_text),
+}
