@@ -91,12 +91,23 @@ class Store:
             )
         return store_format.read_scene(self.path / self._scene_files[scene_id], scene_id)
 
+    def summary(self) -> str:
+        """How many scans and sentences each split has, a line for each kind."""
+        counts = {"scans": {split: len(ids) for split, ids in self._scenes_by_split.items()}}
+        for dataset, splits in self._sentence_files.items():
+            counts[f"{dataset} sentences"] = {split: entry["count"] for split, entry in splits.items()}
+        lines = [
+            f"  {kind}: {_listed(f'{count:,} {split}' for split, count in splits.items())}"
+            for kind, splits in counts.items()
+        ]
+        return "\n".join([f"Store {self.path}", *lines])
+
     def problems(self) -> list[str]:
         """A message for each file that is missing, cut short or unreadable. Arrays are not read."""
         problems = []
         for name in self._scene_files.values():
             try:
-                store_format.check_scene(self.path / name)
+                store_format.read_labels(self.path / name)
             except UserError as error:
                 problems.append(str(error))
         for dataset in self.datasets:
@@ -148,13 +159,13 @@ class StoreWriter:
 
     def has_scene(self, scene_id: str, stamp: str = "") -> bool:
         try:
-            store_format.check_scene(self.path / _scene_file(scene_id, stamp))
+            self.labels(scene_id, stamp)
         except UserError:
             return False
         return True
 
-    def scene(self, scene_id: str, stamp: str = "") -> Scene:
-        return store_format.read_scene(self.path / _scene_file(scene_id, stamp), scene_id)
+    def labels(self, scene_id: str, stamp: str = "") -> tuple[str, ...]:
+        return store_format.read_labels(self.path / _scene_file(scene_id, stamp))
 
     def add_scene(self, scene: Scene, stamp: str = "") -> None:
         self._write(_scene_file(scene.scene_id, stamp), store_format.encode_scene(scene))
@@ -186,7 +197,7 @@ class StoreWriter:
             for scene_id in scene_ids
         }
         for name in scene_files.values():
-            store_format.check_scene(self.path / name)
+            store_format.read_labels(self.path / name)
         index = {
             "format": FORMAT,
             "version": VERSION,

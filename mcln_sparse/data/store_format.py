@@ -72,16 +72,16 @@ def read_scene(path: Path, scene_id: str) -> Scene:
             rgb=arrays["rgb"],
             superpoints=arrays["superpoints"],
             instances=arrays.get("instances"),
-            labels=tuple(json.loads(file.metadata()["labels"])),
+            labels=read_labels(path),
             detections=None if boxes is None else Detections(boxes, arrays["detected_classes"]),
             predicted_classes=arrays.get("predicted_classes"),
         )
 
 
-def check_scene(path: Path) -> None:
-    """Raise unless the file has a sound header and the length that it states. Reads no array."""
-    with _reading(path), safe_open(path, "numpy"):
-        pass
+def read_labels(path: Path) -> tuple[str, ...]:
+    """Reads no array, but raises unless the file has a sound header and the length that it states."""
+    with _reading(path), safe_open(path, "numpy") as file:
+        return tuple(json.loads(file.metadata()["labels"]))
 
 
 def encode_sentences(sentences: Iterable[Sentence]) -> bytes:

@@ -1,0 +1,29 @@
+"""Turn raw scans and their sentences into a store that training and evaluation read.
+
+The source holds ScanNet with any of ScanRefer, Nr3D and Sr3D, or labelled scans of your own;
+docs/data.md shows both layouts. Run the same command again to continue after an interruption,
+or after files were added or changed.
+"""
+
+import argparse
+from pathlib import Path
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--source", type=Path, required=True, metavar="DIR", help="the raw files; only read")
+    parser.add_argument(
+        "--out",
+        type=Path,
+        default=Path("data/store"),
+        metavar="STORE",
+        help="the store (default: %(default)s)",
+    )
+    parser.add_argument(
+        "--workers", type=int, metavar="N", help="scans prepared at once (default: one a core, at most 8)"
+    )
+
+
+def run(args: argparse.Namespace) -> None:
+    from mcln_sparse.data.prepare import prepare
+
+    print(prepare(args.source, args.out, args.workers).summary())

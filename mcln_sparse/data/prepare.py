@@ -1,0 +1,186 @@
+"""From a source folder to a store."""
+
+import logging
+import os
+from collections import Counter, defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from tqdm import tqdm
+
+from mcln_sparse.data.scannet_source import is_scannet_source, scannet_source
+from mcln_sparse.data.source import UNLISTED, Problems, SentenceFile, Source, SourceScan
+from mcln_sparse.data.store import Store, StoreWriter
+from mcln_sparse.errors import UserError
+from mcln_sparse.structures import Roles, Sentence
+from mcln_sparse.text import parse_roles
+from mcln_sparse.text.tokens import Tokenizer
+
+logger = logging.getLogger(__name__)
+
+_MAX_DEFAULT_WORKERS = 8
+_SENTENCE_PROBLEMS_SHOWN = 50
+_PARSED_TOGETHER = 1000
+
+_Labels = dict[str, tuple[str, ...]]
+"""The label of each object id, for each scan that could be read."""
+
+
+def prepare(source: str | Path, out: str | Path, workers: int | None = None) -> Store:
+    """Make the store `out` hold what `source` holds, doing only the work that earlier runs left.
+
+    If anything in the source is unusable, one `UserError` names it all and readers of `out` see no change.
+    """
+    if workers is None:
+        workers = min(os.cpu_count() or 1, _MAX_DEFAULT_WORKERS)
+    if workers < 1:
+        raise UserError(f"The number of workers is {workers}; it must be at least 1.")
+    problems = Problems()
+    content = _open_source(Path(source), problems)
+    split_of = {scan.scene_id: scan.split for scan in content.scans}
+    sentence_sets = _sentence_sets(content.sentence_files, split_of)
+
+    with StoreWriter(out) as writer:
+        # A file that could not be read is no sign that its sentences are meant to go.
+        _refuse_to_lose(writer.path, source, set(split_of), None if problems else set(sentence_sets))
+        labels = _store_scans(writer, content.scans, workers, problems)
+        for file in content.sentence_files:
+            with problems.gather():
+                problems += _sentence_problems(file, split_of, labels)
+        if problems:
+            raise UserError(
+                f"{source} cannot be prepared:\n"
+                + "\n".join(dict.fromkeys(problems))
+                + "\nPut this right and run the command again; the scans that were sound are kept."
+            )
+        _store_sentences(writer, sentence_sets)
+        scenes_by_split = defaultdict(list)
+        for scene_id, split in split_of.items():
+            scenes_by_split[split].append(scene_id)
+        vocabulary = content.vocabulary({label for names in labels.values() for label in names if label})
+        writer.finish(vocabulary, scenes_by_split, {scan.scene_id: scan.stamp for scan in content.scans})
+    return Store(out)
+
+
+def _open_source(root: Path, problems: Problems) -> Source:
+    if not root.is_dir():
+        raise UserError(f"The source {root} is not a folder. Name the folder that holds the scans.")
+    if is_scannet_source(root):
+        return scannet_source(root, problems)
+    raise UserError(
+        f"{root} holds neither ScanNet's scans/ folder nor a sentences.jsonl for scans of your own. "
+        "docs/data.md shows both layouts."
+    )
+
+
+def _sentence_sets(
+    files: list[SentenceFile], split_of: dict[str, str]
+) -> dict[tuple[str, str], list[Sentence]]:
+    """The sentences of each data set and split."""
+    sets = defaultdict(list)
+    for file in files:
+        for sentence in file.sentences:
+            sets[file.dataset, file.split or split_of.get(sentence.scene_id, UNLISTED)].append(sentence)
+    return sets
+
+
+def _refuse_to_lose(
+    out: Path, source: str | Path, scene_ids: set[str], sentence_sets: set[tuple[str, str]] | None
+) -> None:
+    """A store may be the only copy of data whose source is gone, so it never shrinks."""
+    lost = []
+    with suppress(UserError):  # there is no finished store yet
+        old = Store(out)
+        lost = [scene_id for scene_id in old.scene_ids() if scene_id not in scene_ids]
+        lost[:0] = [
+            f"the {split} sentences of {dataset}"
+            for dataset in old.datasets
+            for split in old.splits(dataset)
+            if sentence_sets is not None and (dataset, split) not in sentence_sets
+        ]
+    if lost:
+        named = ", ".join(lost[:10]) + (f" and {len(lost) - 10} more" if len(lost) > 10 else "")
+        raise UserError(
+            f"The store {out} holds what {source} lacks: {named}. Put that back, or prepare into a new "
+            "folder with --out."
+        )
+
+
+def _store_scans(writer: StoreWriter, scans: list[SourceScan], workers: int, problems: Problems) -> _Labels:
+    def store(scan: SourceScan) -> tuple[str, ...] | UserError:
+        if not writer.has_scene(scan.scene_id, scan.stamp):
+            try:
+                scene = scan.read()
+            except UserError as problem:
+                return UserError(str(problem))  # without the traceback, which holds the scan's arrays
+            writer.add_scene(scene, scan.stamp)
+        return writer.labels(scan.scene_id, scan.stamp)
+
+    labels = {}
+    # Threads, unlike processes, cannot outlive a killed run; the heavy steps release the interpreter lock.
+    pool = ThreadPoolExecutor(workers)
+    try:
+        outcomes = tqdm(pool.map(store, scans), "scans", len(scans), unit="scan")
+        for outcome, scan in zip(outcomes, scans, strict=True):
+            if isinstance(outcome, UserError):
+                problems.append(str(outcome))
+            else:
+                labels[scan.scene_id] = outcome
+    finally:
+        pool.shutdown(cancel_futures=True)
+    return labels
+
+
+def _sentence_problems(file: SentenceFile, split_of: dict[str, str], labels: _Labels) -> list[str]:
+    if not file.sentences:
+        return [f"{file.path} holds no sentence. Fill it or remove it."]
+    problems = []
+    for scene_id, count in Counter(sentence.scene_id for sentence in file.sentences).items():
+        subject = f"{file.path} has {count} sentence{'s' * (count > 1)} about the scan {scene_id}"
+        if scene_id not in split_of:
+            problems.append(f"{subject}, which is not in the source. Add the scan or remove them.")
+        elif file.split is None and split_of[scene_id] == UNLISTED:
+            problems.append(
+                f"{subject}, whose split is unknown. Add ScanNet's scannetv2_train.txt and scannetv2_val.txt."
+            )
+
+    faults = Tokenizer().check([sentence.text for sentence in file.sentences])
+    for index, sentence in enumerate(file.sentences):
+        names = labels.get(sentence.scene_id)
+        objects_are_hidden = names == () and (file.split or "").startswith("test")
+        if names is not None and not objects_are_hidden:
+            faults += [
+                (index, f"the scan has no object {object_id}; correct or remove the sentence")
+                for object_id in (sentence.object_id, *sentence.anchor_ids)
+                if not (0 <= object_id < len(names) and names[object_id])
+            ]
+    for index, fault in sorted(faults)[:_SENTENCE_PROBLEMS_SHOWN]:
+        sentence = file.sentences[index]
+        problems.append(
+            f"{file.path}, sentence {index + 1} ({sentence.scene_id}, {sentence.text[:40]!r}): {fault}."
+        )
+    if len(faults) > _SENTENCE_PROBLEMS_SHOWN:
+        problems.append(f"{file.path} has {len(faults) - _SENTENCE_PROBLEMS_SHOWN} more such faults.")
+    return problems
+
+
+def _store_sentences(writer: StoreWriter, sets: dict[tuple[str, str], list[Sentence]]) -> None:
+    """Only training reads stored roles, so other splits need no parser."""
+    roles = writer.known_roles()
+    for (dataset, split), sentences in sets.items():
+        if split.startswith("train"):
+            roles |= _parse(list(dict.fromkeys(s.text for s in sentences if s.text not in roles)), dataset)
+            sentences = [replace(sentence, roles=roles[sentence.text]) for sentence in sentences]
+        writer.add_sentences(dataset, split, sentences)
+
+
+def _parse(texts: list[str], dataset: str) -> dict[str, Roles]:
+    roles: dict[str, Roles] = {}
+    with tqdm(desc=f"{dataset} word roles", total=len(texts), unit="sentence", disable=not texts) as progress:
+        for start in range(0, len(texts), _PARSED_TOGETHER):
+            chunk = texts[start : start + _PARSED_TOGETHER]
+            roles.update(zip(chunk, parse_roles(chunk), strict=True))
+            progress.update(len(chunk))
+    return roles
