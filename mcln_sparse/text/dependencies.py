@@ -6,15 +6,16 @@ The authors' weights were trained on these roles, so the rules are kept even whe
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from mcln_sparse.text import english
 from mcln_sparse.text.normalise import is_word
-from mcln_sparse.text.target import names_object
+from mcln_sparse.text.phrases import is_among, names_object, word_at
 
 if TYPE_CHECKING:
     from spacy.tokens import Doc, Token
 
+_Kind = Literal["target", "object", "place"]
 _MAX_CLIMB = 10
 _MAX_RUN = 9
 _SKIPPED_VERBS = ("VBN", "VBZ", "VBG")
@@ -23,14 +24,14 @@ _NOT_ATTRIBUTES = ("VBZ", "DT", "CC")
 
 @dataclass
 class Mention:
-    """An object or a pronoun."""
+    """An object, a place or a pronoun."""
 
     root: Token
     heads: list[Token]
     """The root and its compounds."""
     modifiers: list[Token]
     extent: range
-    is_target: bool
+    kind: _Kind
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ class Reading:
 
 def read_dependencies(doc: Doc, target: list[Token]) -> Reading:
     mentions = _mentions(doc, target)
-    taken = {token.i for token in doc if not is_word(token.text)}
+    taken = {token.i for token in doc if not is_word(token.text) or token.text in english.PRONOUNS - {"this"}}
     taken.update(index for mention in mentions for index in mention.extent)
     by_root = {mention.root.i: mention for mention in mentions}
     relation = []
@@ -55,9 +56,9 @@ def read_dependencies(doc: Doc, target: list[Token]) -> Reading:
             for owner in _owners(*anchor, mention, by_root):
                 words = _path(mention.root, *anchor)
                 taken.update(word.i for word in (*words, anchor[0]))
-                if owner.is_target:
+                if owner.kind == "target":
                     relation += words
-    own = [mention for mention in mentions if mention.is_target]
+    own = [mention for mention in mentions if mention.kind == "target"]
     attribute = [word for mention in own for word in mention.modifiers + _predicate(mention.root, taken)]
     roles = (
         [word for word in attribute if word.tag_ not in _NOT_ATTRIBUTES],
@@ -65,34 +66,35 @@ def read_dependencies(doc: Doc, target: list[Token]) -> Reading:
         relation,
     )
     attribute, pronoun, relation = ([w for w in words if w not in target] for words in roles)
-    return Reading(attribute, pronoun, relation, [m.heads for m in mentions if not m.is_target])
+    return Reading(attribute, pronoun, relation, [m.heads for m in mentions if m.kind == "object"])
 
 
 def _mentions(doc: Doc, target: list[Token]) -> list[Mention]:
     """The target first, then the rest in order."""
     noun = target[-1]
-    mentions = [Mention(noun, target, _modifiers(noun, target), range(target[0].i, noun.i + 1), True)]
+    mentions = [Mention(noun, target, _modifiers(noun), range(target[0].i, noun.i + 1), "target")]
     for chunk in doc.noun_chunks:
         root, extent = chunk.root, range(chunk.start, chunk.end)
         heads = [*(child for child in root.children if child.dep_ == "compound"), root]
         if noun.i in extent:
-            mentions[0] = Mention(root, target, _modifiers(root, heads), extent, True)
+            mentions[0] = Mention(root, target, _modifiers(root), extent, "target")
             continue
         if root in target:
             continue
-        if root.text in english.PRONOUNS:
-            if root.i < noun.i:
-                continue
-            is_target = True
-        elif root.pos_ != "PRON" and any(map(names_object, heads)):
-            is_target = root.text == noun.text and root.i > 0 and root.nbor(-1).text == "the"
+        kind: _Kind
+        if root.text in english.PRONOUNS and root.i > noun.i:
+            kind = "target"
+        elif is_among(root, english.PLACES):
+            kind = "place"
+        elif root.pos_ != "PRON" and any(names_object(h) and not is_among(h, english.PARTS) for h in heads):
+            kind = "target" if root.text == noun.text and word_at(root, -1) == "the" else "object"
         else:
             continue
-        mentions.append(Mention(root, heads, _modifiers(root, heads), extent, is_target))
+        mentions.append(Mention(root, heads, _modifiers(root), extent, kind))
     return mentions
 
 
-def _modifiers(root: Token, heads: list[Token]) -> list[Token]:
+def _modifiers(root: Token) -> list[Token]:
     words = []
     for child in root.children:
         if child.dep_ in ("det", "nummod", "amod"):

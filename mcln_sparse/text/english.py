@@ -33,7 +33,8 @@ FUNCTION_WORDS = (
     | HAVE
     | _words(
         """and or but nor not then also just only very too please yes ok okay do does did will would shall should
-        could may might must i me you we us he him she it they them itself yourself there here what how 's"""
+        could may might must i me you we us he him she it they them itself yourself there here what how 's
+        something anything nothing everything"""
     )
 )
 PRONOUNS = _words("this it which there these those")
@@ -42,11 +43,13 @@ PRONOUNS = _words("this it which there these those")
 CHOOSING = _words(
     "choose select pick find locate click identify want need seek get grab fetch bring take show"
 )
+COMMANDS = _words("go move drive navigate head come point turn switch put push pull open close clean check")
+"""Verbs when they start a sentence, though several are also nouns or adjectives."""
 VIEWING = _words(
     "face faces faced facing look looking stand standing enter entering walk walking sitting viewing"
 )
 
-PLACEHOLDERS = _words("one ones")
+PLACEHOLDERS = _words("one ones others")
 GENERIC = _words("object item thing target")
 SURROUNDINGS = _words("wall floor ceiling ground")
 """Objects, but seldom the one that is meant."""
@@ -72,5 +75,12 @@ PROPERTIES = _words(
     """color colour shade shape size height width length style design pattern texture material appearance
     rectangle square circle oval triangle cube prism cylinder sphere inch meter metre answer choice option"""
 )
+COMPARISONS = _words(
+    """bigger biggest larger largest smaller smallest taller tallest shorter shortest longer longest higher
+    highest lower lowest wider widest narrower narrowest darker darkest lighter lightest"""
+)
+STAND_INS = PLACEHOLDERS | COMPARISONS
+"""They take the place of a noun that was already said."""
+NOT_OBJECTS = STAND_INS | COLOURS | PORTIONS | POSITIONS | PLACES | PROPERTIES | NUMBERS | NEARNESS
 PARTS = _words("leg arm armrest backrest wheel")
-NOT_OBJECTS = PLACEHOLDERS | COLOURS | PORTIONS | POSITIONS | PLACES | PROPERTIES | PARTS | NUMBERS | NEARNESS
+"""Unless they are the target, they describe it and are no other object."""

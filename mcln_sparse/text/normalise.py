@@ -24,6 +24,22 @@ _BEFORE_NOT = {"ca": "can", "wo": "will", "sha": "shall", "ai": "is"}
 _S_AFTER = {"let": "us"} | dict.fromkeys(
     ("it", "that", "there", "here", "he", "she", "what", "which", "who", "where", "how"), "is"
 )
+# These never follow the possessive "its".
+_AFTER_IT_IS = {
+    "the",
+    "a",
+    "an",
+    "not",
+    "on",
+    "in",
+    "at",
+    "to",
+    "by",
+    "under",
+    "behind",
+    "between",
+    "located",
+}
 # Contractions typed without the apostrophe: where the second word starts, and both words.
 _RUN_TOGETHER = {
     **{f"{verb}nt": (len(verb), verb, "not") for verb in ("is", "are", "was", "do", "does", "did", "has")},
@@ -70,6 +86,10 @@ def normalise(text: str) -> Normalised:
         word, (start, end) = match[0].lower(), match.span()
         if not word.isprintable():
             continue
+        if word in _AFTER_IT_IS and words[-1:] == ["its"]:
+            first_start, last_end = spans[-1]
+            words[-1:] = "it", "is"
+            spans[-1:] = (first_start, last_end - 1), (last_end - 1, last_end)
         if word in _RUN_TOGETHER:
             cut, first, word = _RUN_TOGETHER[word]
             words.append(first)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from mcln_sparse.errors import UserError
 from mcln_sparse.structures import Roles, Span
+from mcln_sparse.text import english
 from mcln_sparse.text.dependencies import read_dependencies
 from mcln_sparse.text.normalise import Normalised, is_word, normalise
 from mcln_sparse.text.target import find_target
@@ -33,9 +34,9 @@ def parse_roles(texts: Sequence[str]) -> list[Roles]:
     pipeline = _pipeline()
     sentences = [_opening(normalise(text)) for text in texts]
     docs = pipeline.pipe(
-        (Doc(pipeline.vocab, words=sentence.words) for sentence in sentences), batch_size=128
+        (Doc(pipeline.vocab, words=_disguise(sentence.words)) for sentence in sentences), batch_size=128
     )
-    return [_roles(doc, sentence.spans) for doc, sentence in zip(docs, sentences, strict=True)]
+    return [_roles(doc, sentence) for doc, sentence in zip(docs, sentences, strict=True)]
 
 
 def _opening(sentence: Normalised) -> Normalised:
@@ -44,7 +45,19 @@ def _opening(sentence: Normalised) -> Normalised:
     return Normalised(sentence.words[kept], sentence.spans[kept])
 
 
-def _roles(doc: Doc, spans: list[Span]) -> Roles:
+def _disguise(words: list[str]) -> list[str]:
+    """Show spaCy "bin" for the noun "can", which it would take for the verb and build the parse around."""
+    shown = list(words)
+    for index, (before, word, after) in enumerate(zip(["", *words], words, [*words[1:], ""], strict=False)):
+        if word == "can" and (before in english.ARTICLES or before not in english.FUNCTION_WORDS):
+            # The verb "can" is followed by a bare verb.
+            is_open_class = is_word(after) and after not in english.FUNCTION_WORDS | english.NEARNESS
+            if after not in ("be", "not") and (not is_open_class or after.endswith(("s", "ed", "ing"))):
+                shown[index] = "bin"
+    return shown
+
+
+def _roles(doc: Doc, sentence: Normalised) -> Roles:
     target = find_target(doc)
     if not target:
         return Roles()
@@ -52,7 +65,7 @@ def _roles(doc: Doc, spans: list[Span]) -> Roles:
     auxiliary = reading.others[0] if reading.others else []
 
     def typed(words: Iterable[Token]) -> list[Span]:
-        return sorted(spans[word.i] for word in words if is_word(word.text))
+        return sorted(sentence.spans[word.i] for word in words if is_word(word.text))
 
     return Roles(
         main=typed(target),
@@ -61,7 +74,9 @@ def _roles(doc: Doc, spans: list[Span]) -> Roles:
         relation=typed(reading.relation),
         other=typed(word for other in reading.others for word in other),
         auxiliary=typed(auxiliary),
-        auxiliary_lemma=" ".join(word.lemma_ for word in auxiliary),
+        auxiliary_lemma=" ".join(
+            "can" if sentence.words[word.i] == "can" else word.lemma_ for word in auxiliary
+        ),
     )
 
 

@@ -1,0 +1,158 @@
+"""Noun phrases, found from word order and function words first and from spaCy's tags second.
+
+Descriptions are often fragments, which spaCy misreads: it takes "towel next to the sink" for a command.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from mcln_sparse.text import english
+from mcln_sparse.text.normalise import is_word
+
+if TYPE_CHECKING:
+    from spacy.tokens import Doc, Token
+
+_JOINERS = ("-", "/")
+_PHRASE_ENDERS = english.CHOOSING | english.VIEWING | english.NEARNESS
+_PARTICIPLES = ("VBG", "VBN", "VBD")
+
+
+@dataclass(frozen=True)
+class Phrase:
+    """A noun with the determiners and modifiers before it."""
+
+    first: Token
+    head: Token
+
+    @property
+    def lead(self) -> str:
+        """The word before the phrase."""
+        return word_at(self.first, -1)
+
+    @property
+    def words(self) -> list[str]:
+        return [token.text for token in self.head.doc[self.first.i : self.head.i + 1]]
+
+
+def find_phrases(doc: Doc) -> list[Phrase]:
+    phrases = []
+    start = 0
+    while start < len(doc):
+        stop = start + 1
+        if _may_open(doc[start]):
+            while stop < len(doc) and _continues(doc[stop]):
+                stop += 1
+            if (head := _head(list(doc[start:stop]))) is not None:
+                while word_at(doc[start], -1) in english.DETERMINERS:
+                    start -= 1
+                phrases.append(Phrase(doc[start], head))
+        start = stop
+    return phrases
+
+
+def with_compounds(noun: Token) -> list[Token]:
+    """`noun`, after the nouns that form one name with it: "office chair", but not "brown chair"."""
+    first = noun
+    while first.i and _is_compound(first.nbor(-1)):
+        first = first.nbor(-1)
+    return list(noun.doc[first.i : noun.i + 1])
+
+
+def names_object(noun: Token) -> bool:
+    return not (is_among(noun, english.NOT_OBJECTS) or noun.like_num or len(noun.text) == 1)
+
+
+def is_among(token: Token, words: frozenset[str]) -> bool:
+    """Plurals count too."""
+    return token.text in words or token.text.removesuffix("s") in words
+
+
+def word_at(token: Token, offset: int) -> str:
+    """A neighbour's text, or "" beyond either end."""
+    return token.nbor(offset).text if 0 <= token.i + offset < len(token.doc) else ""
+
+
+def _tag_at(token: Token, offset: int) -> str:
+    return token.nbor(offset).tag_ if word_at(token, offset) else ""
+
+
+def _is_content(word: str) -> bool:
+    return is_word(word) and word not in english.FUNCTION_WORDS
+
+
+def _is_determined(token: Token) -> bool:
+    """Whether the word before can only open a noun phrase."""
+    return word_at(token, -1) in english.DETERMINERS - {"this", "that"}
+
+
+def _is_noun(token: Token) -> bool:
+    return token.tag_.startswith("NN") and names_object(token)
+
+
+def _is_adjective(token: Token) -> bool:
+    return token.text in english.COLOURS or token.tag_ in ("JJ", "JJR", "JJS", "RBR", "RBS")
+
+
+def _may_open(token: Token) -> bool:
+    if not _is_content(token.text):
+        return False
+    if _is_determined(token):
+        return True
+    if token.text in _PHRASE_ENDERS:
+        return False
+    is_command = token.tag_ == "VB" and (
+        word_at(token, 1) in english.DETERMINERS | {"and", "so"} or _tag_at(token, 1) == "TO"
+    )
+    if token.text in english.COMMANDS and word_at(token, 1) in english.FUNCTION_WORDS:
+        return False
+    return not is_command and token.tag_ not in ("VBZ", "RB", "MD")
+
+
+def _continues(token: Token) -> bool:
+    """Whether `token` belongs to the same phrase as the word before it."""
+    before, after = token.nbor(-1), word_at(token, 1)
+    if token.text in _JOINERS:
+        return _is_content(after)
+    if before.text in _JOINERS:
+        return True
+    more_follows = _is_content(after) and after not in _PHRASE_ENDERS
+    if token.text in (",", "and", "or"):  # "a large, round table"
+        return _is_adjective(before) and before.text not in english.POSITIONS and more_follows
+    if not _is_content(token.text) or before.text in english.PLACEHOLDERS:
+        return False
+    if token.text in _PHRASE_ENDERS and after in english.DETERMINERS:
+        return False
+    if token.text in english.NEARNESS and after in english.PREPOSITIONS:
+        return False
+    if not _is_noun(before):
+        return token.tag_ != "VBZ" or _is_adjective(before) or before.like_num
+    if token.text in english.NEARNESS | {"left", "right"}:
+        return False
+    if token.tag_ in (*_PARTICIPLES, "JJ"):  # "a leather covered chair"
+        return more_follows and _tag_at(token, 1)[:2] in ("NN", "JJ") and token.text not in english.VIEWING
+    return token.tag_.startswith("NN") or token.tag_ in ("VB", "VBP")
+
+
+def _head(run: list[Token]) -> Token | None:
+    last = run[-1]
+    if is_among(last, english.PLACEHOLDERS | english.PORTIONS):
+        return last
+    # Whatever its tag, the last word is a noun where nothing else could be: "the oven", "towel by the door".
+    opens_sentence = word_at(run[0], -1) in ("", ".", "this")
+    may_be_noun = _is_determined(run[0]) or opens_sentence or last.tag_.startswith("NN")
+    is_modifier = last.tag_ in _PARTICIPLES or (len(run) > 1 and last.tag_ in ("JJR", "JJS", "RBR", "RBS"))
+    nouns = [token for token in run if _is_noun(token)]
+    if names_object(last) and may_be_noun and not is_modifier and not (nouns and _is_adjective(last)):
+        return last
+    nouns = nouns or [token for token in run if token.tag_.startswith("NN")]
+    return nouns[-1] if nouns else None
+
+
+def _is_compound(token: Token) -> bool:
+    if token.text in english.COLOURS | english.CHOOSING or not _is_content(token.text):
+        return False
+    if word_at(token, -1) == "-":  # "the left-hand door"
+        return False
+    return token.dep_ == "compound" or (_is_noun(token) and token.dep_ != "amod")
