@@ -1,0 +1,1 @@
+"""Building the optional packages, and checking an installation."""
