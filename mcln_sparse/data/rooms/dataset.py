@@ -15,7 +15,7 @@ from mcln_sparse.data.store_format import SCENES
 from mcln_sparse.errors import UserError
 
 DATASET = "rooms"
-_STAMP = "v1"
+_STAMP = "v2"
 """Change this with any change to the rooms, so that stores of the old ones are written again."""
 
 

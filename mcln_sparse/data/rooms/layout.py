@@ -100,7 +100,7 @@ def _draw_pair(rng: Random, name: str) -> list[Item]:
 
 
 def _arrange(rng: Random, items: list[Item], width: float, depth: float) -> list[Item] | None:
-    """Place landmarks and large objects first, with their bounding rectangles apart. None if they do not fit."""
+    """Place landmarks and large objects first, bounding rectangles apart. None if they do not fit."""
     placed = []
     taken: list[tuple[float, float, float, float]] = []
     for item in sorted(items, key=lambda item: (item.name not in LANDMARKS, -math.prod(item.reach()))):

@@ -147,7 +147,7 @@ def cabinet(rng: Random) -> list[Part]:
     return [
         Part(width - 0.08, depth - 0.08, 0, 0.1, paint="trim"),
         Part(width, depth, rng.choice((0, 0.1)), height - 0.03),
-        Part(width + 0.04, depth + 0.04, height - THIN, height, paint=rng.choice(("main", "main", "trim"))),
+        Part(width + 0.04, depth + 0.04, height - THIN, height),
         *_handles(depth, height, rng.randint(2, 4)),
     ]
 
@@ -187,7 +187,8 @@ def lamp(rng: Random) -> list[Part]:
             Part(width - 0.06, width - 0.06, height - 0.4, height, corner=0.03),
         )
     )
-    return [shade, *_pedestal(0.3, height - 0.2, rng.choice(("main", "trim")))]
+    foot, pole = _pedestal(0.3, height - 0.2, "main")
+    return [shade, pole, foot._replace(paint=rng.choice(("main", "trim")))]
 
 
 def trash_can(rng: Random) -> list[Part]:
