@@ -14,41 +14,68 @@ ROLE_HEAD_RATE = 2e-3
 
 
 class RoleHead(nn.Module):
-    def __init__(self, text_width: int, width: int = 128) -> None:
+    """A two-way LSTM: roles depend on word order, such as which object is named first."""
+
+    def __init__(self, text_width: int, width: int = 128, dropout: float = 0.1) -> None:
         super().__init__()
-        self.project = nn.Sequential(nn.LayerNorm(text_width), nn.Linear(text_width, width), nn.GELU())
-        self.context = nn.TransformerEncoderLayer(width, 4, 2 * width, 0.0, batch_first=True, norm_first=True)
-        self.classify = nn.Linear(width, len(ROLE_NAMES))
+        self.project = nn.Sequential(
+            nn.LayerNorm(text_width), nn.Dropout(dropout), nn.Linear(text_width, width), nn.GELU()
+        )
+        self.onward = nn.LSTM(width, width // 2, batch_first=True)
+        self.reverse = nn.LSTM(width, width // 2, batch_first=True)
+        self.classify = nn.Sequential(nn.Linear(2 * width, width), nn.GELU(), nn.Linear(width, len(ROLE_NAMES)))
 
     def forward(self, features: Tensor, mask: Tensor) -> Tensor:
-        """Logits [M, L, 5] from frozen text features [M, L, text_width]; mask [M, L] is False on padding."""
-        return self.classify(self.context(self.project(features), src_key_padding_mask=~mask))
+        """Logits [M, L, 5] from frozen text features [M, L, text_width].
+
+        `mask` [M, L] is False on the padding at the end of each row, which changes no other logit.
+        """
+        with torch.autocast(features.device.type, enabled=False):
+            words = self.project(torch.where(mask[..., None], features, 0).float())
+            # Each sentence is reversed within its own length, so both directions meet the padding last.
+            positions = torch.arange(mask.shape[1], device=mask.device)
+            mirror = torch.where(mask, mask.sum(1, keepdim=True) - 1 - positions, positions)[..., None]
+            before, _ = self.onward(words)
+            after, _ = self.reverse(words.take_along_dim(mirror, 1))
+            return self.classify(torch.cat([words, before, after.take_along_dim(mirror, 1)], 2))
 
 
 def role_loss(logits: Tensor, maps: Tensor, mask: Tensor) -> Tensor:
-    """The loss [M] of each sentence, from logits [M, L, 5], role maps [M, 5, L] and mask [M, L]."""
-    targets = (maps.transpose(1, 2) > 0).float()
-    losses = functional.binary_cross_entropy_with_logits(logits.float(), targets, reduction="none").sum(2)
-    return torch.where(mask, losses, 0).sum(1) / mask.sum(1)
+    """The loss [M] of each sentence, from logits [M, L, 5], role maps [M, 5, L] and mask [M, L].
+
+    A sentence has exactly one main span, so all runs of tokens compete for it, each scored by the sum of its
+    logits. The other roles are independent choices for each token.
+    """
+    logits, targets = logits.float(), (maps.transpose(1, 2) > 0).float()
+    totals = logits[..., 0].cumsum(1)
+    runs = totals[:, None, :] - (totals - logits[..., 0])[:, :, None]  # [M, first, last]
+    possible = (mask[:, :, None] & mask[:, None, :]).triu()
+    main = runs.masked_fill(~possible, -torch.inf).flatten(1).logsumexp(1) - (logits * targets)[..., 0].sum(1)
+    rest = functional.binary_cross_entropy_with_logits(logits[..., 1:], targets[..., 1:], reduction="none")
+    return main * targets[..., 0].any(1) + (rest.sum(2) * mask).sum(1) / mask.sum(1)
 
 
 def decode_roles(logits: Tensor, tokens: Tokens) -> Roles:
     """Whole words of the typed text from one sentence's logits [L, 5]. There is always a main span."""
-    per_token = logits.detach().float().cpu().numpy()[: tokens.bounds[-1]]
-    scores = np.add.reduceat(per_token, tokens.bounds[:-1]) / np.diff(tokens.bounds)[:, None]
-    scores[[not is_word(word) for word in tokens.normalised.words]] = -np.inf
-    chosen = scores > 0
-    best = int(scores[:, 0].argmax())
-    first = last = best
-    while first > 0 and chosen[first - 1, 0]:
-        first -= 1
-    while last + 1 < len(chosen) and chosen[last + 1, 0]:
-        last += 1
-    chosen[:, 0] = False
-    chosen[first : last + 1] = False
-    chosen[first : last + 1, 0] = True
+    per_token = np.nan_to_num(logits.detach().float().cpu().numpy()[: tokens.bounds[-1]]).astype(np.float64)
+    scores = np.add.reduceat(per_token, tokens.bounds[:-1])  # [words, 5]
+    words = np.array([is_word(word) for word in tokens.normalised.words])
+    main = _best_run(scores[:, 0], words)
+    chosen = (scores > 0) & words[:, None]
+    chosen[:, 0] = chosen[main] = False
+    chosen[main, 0] = True
     spans = tokens.normalised.spans
-    main, attribute, pronoun, relation, other = (
-        [spans[i] for i in np.flatnonzero(role)] for role in chosen.T
-    )
-    return Roles(main, attribute, pronoun, relation, other)
+    return Roles(**{name: [spans[i] for i in np.flatnonzero(chosen[:, r])] for r, name in enumerate(ROLE_NAMES)})
+
+
+def _best_run(scores: np.ndarray, allowed: np.ndarray) -> slice:
+    """The unbroken run of allowed words with the highest total."""
+    best, best_total = slice(0, 0), -np.inf
+    first, total = 0, 0.0
+    for index, score in enumerate(scores):
+        if total < 0 or (index and not allowed[index - 1]):
+            first, total = index, 0.0
+        total += score
+        if allowed[index] and total > best_total:
+            best, best_total = slice(first, index + 1), total
+    return best
