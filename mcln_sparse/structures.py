@@ -81,6 +81,8 @@ class Scene:
     """[V] int32: each vertex's object id, or -1. None for a scan without labels."""
     labels: tuple[str, ...] = ()
     """The raw category of each object id."""
+    classes: tuple[int, ...] = ()
+    """Each object's class, into `Vocabulary.names`, or -1. A store fills it in from the labels."""
     detections: Detections | None = None
     predicted_classes: np.ndarray | None = None
     """[objects] int64: a classifier's guess for each object id, into `Vocabulary.names`, or -1."""

@@ -41,3 +41,33 @@ def pytest_runtest_setup(item):
 
         if not torch.cuda.is_available():
             pytest.skip("no CUDA device")
+
+
+@pytest.fixture(scope="session")
+def seeded_weights(parity_data):
+    """The two-stage weights that the parity data was computed with, under the release's keys."""
+    from tests.seeded import release_weights
+
+    return release_weights(parity_data)
+
+
+@pytest.fixture(scope="session")
+def tiny_run(tmp_path_factory):
+    """The folder of a barely trained MCLN run, with a few built-in rooms in its `data`."""
+    from mcln_sparse.training.loop import JobOptions
+    from mcln_sparse.training.train import train
+    from tests.tiny import tiny_config
+
+    out = tmp_path_factory.mktemp("tiny") / "run"
+    return train(tiny_config(), out, None, options=JobOptions(steps=2), device="cpu", precision="fp32").path
+
+
+@pytest.fixture(scope="session")
+def rooms_store(reference_data, require_extra, tmp_path_factory):
+    """The store that `prepare` makes of the reference rooms, which are in ScanNet's raw layout."""
+    from mcln_sparse.cli import main
+
+    require_extra("en_core_web_sm")
+    out = tmp_path_factory.mktemp("rooms") / "store"
+    assert main(["prepare", "--source", str(reference_data / "rooms"), "--out", str(out)]) == 0
+    return out

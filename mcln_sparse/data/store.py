@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -89,7 +90,8 @@ class Store:
                 f"The store {self.path} has no scan {scene_id}. Add it to the source and run "
                 "`mcln prepare` again."
             )
-        return store_format.read_scene(self.path / self._scene_files[scene_id], scene_id)
+        scene = store_format.read_scene(self.path / self._scene_files[scene_id], scene_id)
+        return replace(scene, classes=tuple(self.vocabulary.class_of.get(name, -1) for name in scene.labels))
 
     def summary(self) -> str:
         """How many scans and sentences each split has, a line for each kind."""

@@ -1,0 +1,6 @@
+"""Table 6: of ASA's two terms, only the weighted Dice one."""
+
+from mcln_sparse.models.mcln.config import AsaConfig
+from mcln_sparse.training.recipes import scanrefer
+
+config = scanrefer(asa=AsaConfig(focal=False))

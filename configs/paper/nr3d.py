@@ -1,0 +1,5 @@
+"""MCLN on Nr3D, with true boxes and a classifier's classes."""
+
+from mcln_sparse.training.recipes import referit3d
+
+config = referit3d("nr3d")

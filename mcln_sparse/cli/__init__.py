@@ -1,0 +1,48 @@
+"""The `mcln` command. Each subcommand is a module with `add_arguments` and `run`, and imports little itself."""
+
+import argparse
+import importlib.util
+import logging
+import os
+import sys
+from collections.abc import Sequence
+
+from mcln_sparse.errors import UserError
+
+COMMANDS = ("prepare", "train", "evaluate", "ground", "convert", "compare", "benchmark", "doctor", "extras")
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="mcln", description="Find the object that a sentence describes in a 3D scan."
+    )
+    subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name in COMMANDS:
+        if not importlib.util.find_spec(f"{__name__}.{name}"):  # TEMPORARY
+            continue
+        module = importlib.import_module(f"{__name__}.{name}")
+        summary = (module.__doc__ or "").splitlines()[0]
+        command = subparsers.add_parser(name, help=summary, description=module.__doc__, allow_abbrev=False)
+        module.add_arguments(command)
+        command.set_defaults(_run=module.run)
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = build_parser()
+    args, unknown = parser.parse_known_args(arguments)
+    if hasattr(args, "overrides"):
+        args.overrides = unknown
+    elif unknown:
+        parser.error(f"unrecognized arguments: {' '.join(unknown)}")
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("mcln_sparse").setLevel(
+        logging.INFO if os.environ.get("RANK", "0") == "0" else logging.WARNING
+    )
+    try:
+        return args._run(args) or 0
+    except (UserError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130

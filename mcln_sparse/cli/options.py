@@ -1,0 +1,21 @@
+"""Options that several commands share."""
+
+import argparse
+
+
+def positive_int(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
+    return int(text)
+
+
+def add_device_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--device", help="cpu, cuda or cuda:N (default: a GPU if there is one)")
+    parser.add_argument(
+        "--precision", choices=("fp32", "bf16"), help="default: bf16 where the hardware has it"
+    )
+    parser.add_argument(
+        "--trust-code",
+        action="store_true",
+        help="let a run import code that it names, such as your own backbone",
+    )

@@ -1,0 +1,92 @@
+"""Train a model, or resume its run.
+
+Any config field can be overridden, as in --optimisation.learning-rate 1e-4; --fields lists them.
+"""
+
+import argparse
+import logging
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from mcln_sparse.cli.options import add_device_options, positive_int
+
+if TYPE_CHECKING:
+    from mcln_sparse.training.config import Config
+
+RESUME_LATER = 75
+"""The exit status after a signal: sysexits' "temporary failure"."""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("config", metavar="CONFIG", help="a Python file, or the name of a shipped config")
+    source = parser.add_mutually_exclusive_group()
+    source.add_argument(
+        "--data", type=Path, default=Path("data/store"), metavar="STORE", help="default: %(default)s"
+    )
+    source.add_argument("--demo", action="store_true", help="train at laptop size on the built-in rooms")
+    parser.add_argument("--out", type=Path, metavar="RUN", help="default: runs/ and the config's name")
+    parser.add_argument("--steps", type=positive_int, metavar="N", help="save and end after optimiser step N")
+    parser.add_argument("--batch-size", type=positive_int, metavar="N", help="sentences per process and step")
+    parser.add_argument("--seed", type=int, metavar="N")
+    parser.add_argument("--init", type=Path, metavar="RUN", help="fine-tune: start from this run's model")
+    parser.add_argument("--save-every-steps", type=positive_int, metavar="N")
+    parser.add_argument(
+        "--save-every-minutes", type=float, default=15, metavar="M", help="default: %(default)s"
+    )
+    parser.add_argument(
+        "--workers", type=int, metavar="N", help="loader processes (default: 4 on a GPU, else 0)"
+    )
+    parser.add_argument("--fields", action="store_true", help="list the config's fields and exit")
+    add_device_options(parser)
+    parser.set_defaults(overrides=[])
+
+
+def run(args: argparse.Namespace) -> int:
+    from mcln_sparse.training.config import load_config, override
+    from mcln_sparse.training.loop import Interrupted, JobOptions
+    from mcln_sparse.training.run import Run
+    from mcln_sparse.training.train import train
+
+    config = load_config(args.config)
+    if args.demo:
+        config = config.for_demo()
+    start_from = Run(args.init, args.trust_code) if args.init else None
+    if start_from:
+        config = replace(config, model=start_from.config.model)
+    config = override(apply_shortcuts(config, args), ["--help"] if args.fields else args.overrides)
+    out = args.out or Path("runs") / (Path(args.config).stem + "_demo" * args.demo)
+    options = JobOptions(
+        steps=args.steps,
+        save_every_steps=args.save_every_steps,
+        save_every_minutes=args.save_every_minutes,
+        workers=args.workers,
+    )
+    try:
+        store = None if args.demo else args.data
+        train(
+            config,
+            out,
+            store,
+            options=options,
+            device=args.device,
+            precision=args.precision,
+            start_from=start_from,
+        )
+    except Interrupted as stop:
+        logging.getLogger(__name__).info("%s", stop)
+        return RESUME_LATER
+    if os.environ.get("RANK", "0") == "0":
+        print(out)
+    return 0
+
+
+def apply_shortcuts(config: "Config", args: argparse.Namespace) -> "Config":
+    if args.seed is not None:
+        config = replace(config, seed=args.seed)
+    if args.batch_size:
+        everywhere = args.batch_size * int(os.environ.get("WORLD_SIZE", 1))
+        optimisation = replace(config.optimisation, global_batch=everywhere, micro_batch=args.batch_size)
+        config = replace(config, optimisation=optimisation)
+    return config

@@ -1,0 +1,1 @@
+"""The one evaluator, its protocols and its reports."""

@@ -1,0 +1,44 @@
+"""Run a model over a split, one scene at a time, on any number of processes."""
+
+from tqdm import tqdm
+
+from mcln_sparse import processes
+from mcln_sparse.data.store import Store
+from mcln_sparse.errors import UserError
+from mcln_sparse.evaluation.overlap import OverlapProtocol
+from mcln_sparse.evaluation.protocol import Outcome, Protocol
+from mcln_sparse.models.base import GroundingModel
+
+PROTOCOLS: dict[str, type[Protocol]] = {"region": OverlapProtocol}
+"""By `GroundingModel.answers`."""
+
+
+class Evaluation:
+    def __init__(
+        self, store: Store, dataset: str, split: str, answers: str, protocol: str = "official"
+    ) -> None:
+        self.store, self.dataset, self.split = store, dataset, split
+        self.protocol = PROTOCOLS[answers](protocol, dataset, store.vocabulary)
+        self.sentences = self.protocol.select(store.sentences(dataset, split))
+        if not self.sentences:
+            raise UserError(
+                f"No sentence of {dataset}'s {split} split passes the {protocol} protocol's filters."
+            )
+
+    def outcomes(self, model: GroundingModel) -> list[Outcome]:
+        """In the order of the annotation file. A scene goes to one process, so each sentence counts once."""
+        rows_of: dict[str, list[int]] = {}
+        for row, sentence in enumerate(self.sentences):
+            rows_of.setdefault(sentence.scene_id, []).append(row)
+        own = list(rows_of.items())[processes.rank() :: processes.count()]
+        found: dict[int, Outcome] = {}
+        for scene_id, rows in tqdm(
+            own, "evaluate", unit="scene", leave=False, disable=not processes.is_first()
+        ):
+            judged = self.protocol.judge(model, self.store.scene(scene_id), [self.sentences[i] for i in rows])
+            found.update(zip(rows, judged, strict=True))
+        everything = {row: outcome for part in processes.gathered(found) for row, outcome in part.items()}
+        return [everything[row] for row in range(len(self.sentences))]
+
+    def headline(self, model: GroundingModel) -> dict[str, float]:
+        return self.protocol.headline(self.protocol.summarise(self.outcomes(model)))

@@ -1,0 +1,41 @@
+"""The files that `evaluate` writes."""
+
+import json
+import zipfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from mcln_sparse.data.points import box_corners
+from mcln_sparse.evaluation.protocol import Outcome
+from mcln_sparse.files import replacing, write_text
+
+
+def write_predictions(path: Path, outcomes: Sequence[Outcome]) -> None:
+    rows = (
+        {
+            "scene_id": outcome.sentence.scene_id,
+            "object_id": outcome.sentence.object_id,
+            "ann_id": outcome.sentence.ann_id,
+            "text": outcome.sentence.text,
+            "box": outcome.box.tolist(),
+            "score": outcome.score,
+            **outcome.measures,
+        }
+        for outcome in outcomes
+    )
+    write_text(path, "".join(json.dumps(row) + "\n" for row in rows))
+
+
+def write_submission(path: Path, outcomes: Sequence[Outcome]) -> None:
+    """The archive that the ScanRefer benchmark's server takes. Its ids are strings, as in the test file."""
+    records = [
+        {
+            "scene_id": outcome.sentence.scene_id,
+            "object_id": str(outcome.sentence.object_id),
+            "ann_id": outcome.sentence.ann_id,
+            "bbox": box_corners(outcome.box).tolist(),
+        }
+        for outcome in outcomes
+    ]
+    with replacing(path) as scratch, zipfile.ZipFile(scratch, "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("pred.json", json.dumps(records))

@@ -1,0 +1,1 @@
+"""The models, behind the contract in `base`."""

@@ -1,0 +1,85 @@
+"""What a model owes the shared training loop, evaluator and `Grounder`."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal, Self
+
+import torch
+from torch import Tensor, nn
+
+from mcln_sparse.data.batching import Examples
+from mcln_sparse.data.store import Store
+from mcln_sparse.models.optimisation import Optimisation
+from mcln_sparse.structures import Prediction, Scene
+
+Precision = Literal["fp32", "bf16"]
+Facts = dict[str, Any]
+"""JSON values that a model takes from its training data and that its run keeps, such as class names."""
+
+
+@dataclass(frozen=True)
+class ParameterGroup:
+    parameters: list[nn.Parameter]
+    learning_rate: float
+    clipped: bool = True
+    """Whether the group counts towards, and is scaled by, the global gradient clip."""
+
+
+class GroundingModel(nn.Module, ABC):
+    answers: ClassVar[Literal["region", "object"]]
+    """A box and a mask of its own, or a choice among the scene's segmented objects."""
+    precision: Precision = "fp32"
+
+    def __init__(self, facts: Facts) -> None:
+        super().__init__()
+        self.class_names: tuple[str, ...] = tuple(facts["class_names"])
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
+
+    def autocast(self) -> torch.autocast:
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.precision == "bf16")
+
+    def initialise(self) -> None:
+        """Load whatever a new run starts from, beyond random weights."""
+
+    def parameter_groups(self, learning_rate: float) -> list[ParameterGroup]:
+        return [ParameterGroup(list(self.parameters()), learning_rate)]
+
+    @abstractmethod
+    def forward(self, batch: Any, totals: Mapping[str, float]) -> dict[str, Tensor]:
+        """This batch's share of each loss term, with the one to minimise under "loss".
+
+        `totals` is `Batch.counts` summed over the whole optimiser step. Dividing by it makes the
+        shares add up to the same value however the step is split among processes.
+        """
+
+    @abstractmethod
+    def encode(self, scene: Scene) -> Any:
+        """Do all the work on a scene that no sentence changes."""
+
+    @abstractmethod
+    def predict(self, encoded: Any, texts: Sequence[str], top_k: int = 1) -> list[Prediction]:
+        """Answer each text, as typed, with up to `top_k` distinct candidates."""
+
+    def predict_as_published(self, encoded: Any, texts: Sequence[str]) -> list[Prediction]:
+        """The answers that the authors' own evaluation would score."""
+        return self.predict(encoded, texts)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelConfig(ABC):
+    def gather_facts(self, store: Store, datasets: Sequence[str]) -> Facts:
+        return {"class_names": list(store.vocabulary.names)}
+
+    @abstractmethod
+    def build(self, facts: Facts) -> GroundingModel: ...
+
+    @abstractmethod
+    def training_examples(self, store: Store, datasets: Sequence[str], facts: Facts) -> Examples: ...
+
+    @abstractmethod
+    def for_demo(self) -> tuple[Self, Optimisation]:
+        """The same model at a size that learns the built-in rooms on a laptop, and how to train it."""

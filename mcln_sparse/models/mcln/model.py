@@ -1,0 +1,264 @@
+"""MCLN as the training loop, the evaluator and `Grounder` see it."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mcln_sparse import ops
+from mcln_sparse.backbones.base import BackboneConfig
+from mcln_sparse.backbones.pointnet2 import PointNet2Config
+from mcln_sparse.data.batching import Examples, stack_padded, to_device
+from mcln_sparse.data.points import object_boxes, point_features, sample_vertices
+from mcln_sparse.data.store import Store
+from mcln_sparse.errors import UserError
+from mcln_sparse.models.base import Facts, GroundingModel, ModelConfig, ParameterGroup
+from mcln_sparse.models.mcln import answers, box_stream
+from mcln_sparse.models.mcln.batch import BoxStream, Scenes, Texts, TrainingBatch
+from mcln_sparse.models.mcln.config import (
+    AsaConfig,
+    ExamplesConfig,
+    InputConfig,
+    LossConfig,
+    RsaConfig,
+    TransformerConfig,
+)
+from mcln_sparse.models.mcln.examples import MclnExamples
+from mcln_sparse.models.mcln.network import Network, SceneCode
+from mcln_sparse.models.mcln.objective import loss_terms, total_loss
+from mcln_sparse.models.mcln.pretrained import load_backbone
+from mcln_sparse.models.optimisation import CosineSchedule, Optimisation
+from mcln_sparse.structures import Candidate, Prediction, Roles, Scene
+from mcln_sparse.text import parse_roles
+from mcln_sparse.text.encoder import TEXT_WIDTH, TextEncoder, TextEncoderConfig
+from mcln_sparse.text.role_head import ROLE_HEAD_RATE, RoleHead, decode_roles, role_loss
+from mcln_sparse.text.tokens import Tokenizer, Tokens
+
+logger = logging.getLogger(__name__)
+
+TEXT_CHUNK = 64
+"""Sentences that RoBERTa reads at a time at inference."""
+CPU_CHUNK = 4
+"""Of those, how many cross the network at a time on a CPU, where larger tensors fall out of the cache."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class MclnConfig(ModelConfig):
+    backbone: BackboneConfig = PointNet2Config()
+    backbone_weights: str | None = None
+    """Pretrained backbone to start from: the authors' gf_detector_l6o256.pth, or a run's safetensors file."""
+    backbone_rate_factor: float = 10
+    """The backbone's learning rate over that of the rest."""
+    role_head: bool = True
+    """Learn word roles, so that predictions need no parser."""
+    text: TextEncoderConfig = TextEncoderConfig()
+    inputs: InputConfig = InputConfig()
+    transformer: TransformerConfig = TransformerConfig()
+    rsa: RsaConfig = RsaConfig()
+    asa: AsaConfig = AsaConfig()
+    loss: LossConfig = LossConfig()
+    examples: ExamplesConfig = ExamplesConfig()
+
+    def __post_init__(self) -> None:
+        if not self.transformer.queries <= self.backbone.seeds <= self.inputs.points:
+            raise UserError(
+                f"Queries ({self.transformer.queries}) are chosen among the seeds ({self.backbone.seeds}), and "
+                f"those among the points ({self.inputs.points}); none can outnumber the next."
+            )
+
+    def build(self, facts: Facts) -> "Mcln":
+        return Mcln(self, facts)
+
+    def training_examples(self, store: Store, datasets: Sequence[str], facts: Facts) -> Examples:
+        tokenizer = Tokenizer(self.text.name)
+        return MclnExamples(store, datasets, self.examples, self.inputs, tokenizer, self.transformer.queries)
+
+    def for_demo(self) -> tuple[Self, Optimisation]:
+        small = replace(
+            self,
+            backbone=self.backbone.for_demo(),
+            backbone_weights=None,
+            backbone_rate_factor=2,
+            text=replace(self.text, layers=2),
+            inputs=replace(self.inputs, points=4096),
+            transformer=TransformerConfig(
+                width=96,
+                heads=4,
+                feed_forward=128,
+                encoder_layers=2,
+                decoder_layers=2,
+                mask_layers=1,
+                queries=32,
+                dropout=0,
+                head_dropout=0,
+                mask_dropout=0,
+            ),
+            rsa=replace(self.rsa, radius=0.4),
+            examples=replace(self.examples, resample=True, prompts_per_scene=4),
+        )
+        return small, Optimisation(
+            epochs=4, global_batch=16, micro_batch=16, learning_rate=1e-3, schedule=CosineSchedule()
+        )
+
+
+@dataclass(frozen=True)
+class EncodedScene:
+    code: SceneCode
+    stream: BoxStream | None
+    vertex_superpoints: np.ndarray
+    """[V]: the superpoint whose logit each vertex takes."""
+
+
+class Mcln(GroundingModel):
+    answers = "region"
+
+    def __init__(self, config: MclnConfig, facts: Facts) -> None:
+        super().__init__(facts)
+        self.config = config
+        self.tokenizer = Tokenizer(config.text.name)
+        backbone = config.backbone.build(config.transformer.width)
+        two_stage = config.inputs.box_stream != "none"
+        self.network = Network(backbone, config.transformer, config.rsa, two_stage, config.asa.fusion)
+        self.role_head = RoleHead(TEXT_WIDTH) if config.role_head else None
+
+    @cached_property
+    def text_encoder(self) -> TextEncoder:
+        """Loaded at first use, once the device and the precision are settled."""
+        dtype = torch.bfloat16 if self.precision == "bf16" else torch.float32
+        return TextEncoder(self.config.text, self.device, dtype)
+
+    @torch.no_grad()
+    def initialise(self) -> None:
+        if self.config.backbone_weights is None:
+            logger.info("The backbone starts from random weights; --model.backbone-weights gives it others.")
+        else:
+            load_backbone(self.network.backbone, self.config.backbone_weights)
+            logger.info(
+                "The backbone starts from the pretrained weights in %s.", self.config.backbone_weights
+            )
+        if (embedding := self.network.encoder.box_embedding) is not None:
+            embedding.classes.weight[: len(self.class_names)] = self.text_encoder.mean_features(
+                self.class_names
+            )
+
+    def parameter_groups(self, learning_rate: float) -> list[ParameterGroup]:
+        rest = [p for name, p in self.network.named_parameters() if not name.startswith("backbone.")]
+        backbone_rate = learning_rate * self.config.backbone_rate_factor
+        groups = [
+            ParameterGroup(rest, learning_rate),
+            ParameterGroup(list(self.network.backbone.parameters()), backbone_rate),
+        ]
+        if self.role_head is not None:
+            groups.append(ParameterGroup(list(self.role_head.parameters()), ROLE_HEAD_RATE, clipped=False))
+        return groups
+
+    def forward(self, batch: TrainingBatch, totals: Mapping[str, float]) -> dict[str, Tensor]:
+        config = self.config
+        features = self.text_encoder.encode_for_training(batch.texts.ids, batch.recurring)
+        terms = loss_terms(self.network, batch, features, totals, config.loss, config.asa, self.autocast())
+        loss = total_loss(terms, config.loss, heads=config.transformer.decoder_layers + 1)
+        if self.role_head is not None:
+            with self.autocast():
+                logits = self.role_head(features, batch.texts.words)
+            per_sentence = role_loss(logits, batch.roles, batch.texts.words) * batch.roles.flatten(1).any(1)
+            terms["roles"] = per_sentence.sum() / totals["sentences"]
+            loss = loss + terms["roles"]
+        return {"loss": loss, **terms}
+
+    @torch.no_grad()
+    def encode(self, scene: Scene) -> EncodedScene:
+        mode = self.config.inputs.box_stream
+        box_stream.check_stream(scene, mode)
+        sample = sample_vertices(len(scene.xyz), self.config.inputs.points)
+        xyz = scene.xyz.take(sample, 0)
+        detections = scene.detections if mode == "butd" else None
+        if mode in ("butd_cls", "butd_gt") and scene.instances is not None:
+            boxes = object_boxes(xyz, scene.instances[sample], len(scene.labels))
+            detections = box_stream.true_boxes(scene, boxes, mode)
+        stream = box_stream.fill_slots(detections) if detections else None
+        scenes = Scenes.stack(
+            [point_features(xyz, scene.rgb.take(sample, 0))], [scene.superpoints[sample]], stream
+        )
+        scenes = to_device(scenes, self.device)
+        with self.autocast():
+            code = self.network.encode_scenes(scenes)
+        return EncodedScene(code, scenes.stream, answers.vertex_superpoints(scene, sample))
+
+    def predict(self, encoded: EncodedScene, texts: Sequence[str], top_k: int = 1) -> list[Prediction]:
+        return self.answer_all(encoded, texts, top_k, filtered=False)
+
+    def predict_as_published(self, encoded: EncodedScene, texts: Sequence[str]) -> list[Prediction]:
+        return self.answer_all(encoded, texts, 1, filtered=self.config.inputs.box_stream == "butd_cls")
+
+    @torch.no_grad()
+    def answer_all(
+        self, scene: EncodedScene, texts: Sequence[str], top_k: int, filtered: bool
+    ) -> list[Prediction]:
+        tokens = [self.tokenizer.encode(text) for text in texts]
+        by_length = sorted(range(len(tokens)), key=lambda i: len(tokens[i].ids))  # to pad little
+        size = CPU_CHUNK if self.device.type == "cpu" else TEXT_CHUNK
+        predictions: dict[int, Prediction] = {}
+        with self.autocast():  # one context, so that weights are converted once
+            for start in range(0, len(tokens), TEXT_CHUNK):
+                chunk = by_length[start : start + TEXT_CHUNK]
+                read = self.stack([tokens[i] for i in chunk])
+                features = self.text_encoder.encode(read.ids)
+                roles = self.read_roles([tokens[i] for i in chunk], features, read.words)
+                for part in (slice(at, at + size) for at in range(0, len(chunk), size)):
+                    some = [tokens[i] for i in chunk[part]]
+                    found = self.answer(scene, some, features[part], roles[part], top_k, filtered)
+                    predictions.update(zip(chunk[part], found, strict=True))
+        return [predictions[i] for i in range(len(tokens))]
+
+    def stack(self, tokens: Sequence[Tokens]) -> Texts:
+        texts = Texts.stack([row.ids for row in tokens], [0] * len(tokens), self.config.inputs.pad_token)
+        return to_device(texts, self.device)
+
+    def read_roles(self, tokens: Sequence[Tokens], features: Tensor, words: Tensor) -> list[Roles]:
+        if self.role_head is None:
+            return parse_roles([row.text for row in tokens])
+        return list(map(decode_roles, self.role_head(features, words).cpu(), tokens))
+
+    def answer(
+        self,
+        scene: EncodedScene,
+        tokens: Sequence[Tokens],
+        features: Tensor,
+        roles: Sequence[Roles],
+        top_k: int,
+        filtered: bool,
+    ) -> list[Prediction]:
+        texts = self.stack(tokens)
+        length = texts.words.shape[1]
+        maps = [row.role_maps(its_roles).T for row, its_roles in zip(tokens, roles, strict=True)]
+        role_maps = stack_padded(maps).mT.to(self.device)
+        role_maps = torch.nn.functional.pad(role_maps, (0, length - role_maps.shape[2]))
+
+        context = self.network.read(scene.code, texts, features[:, :length])
+        output = self.network.box_branch(context, all_heads=False)
+        boxes = torch.cat([output.boxes[-1, ..., :3], output.boxes[-1, ..., 3:].clamp(min=0)], -1)
+        with torch.autocast(self.device.type, enabled=False):
+            scores = answers.query_scores(output.similarities()[-1], role_maps, texts.counted)
+        chosen, best = answers.distinct_best(scores, boxes, top_k)
+        masks = self.network.masks(scene.code, context, output.queries, chosen).fused() > 0
+        if filtered and scene.stream is not None:  # the authors filter the box, but not the mask
+            scores = answers.keep_near_given(scores, boxes, scene.stream.boxes[scene.stream.valid])
+            chosen, best = answers.distinct_best(scores, boxes, top_k)
+
+        columns = (tensor.cpu().numpy() for tensor in (ops.gather_rows(boxes, chosen), best, masks))
+        return [
+            Prediction(
+                candidates=[
+                    Candidate(box=box, score=float(score), mask=mask[scene.vertex_superpoints])
+                    for box, score, mask in zip(*ranked, strict=True)
+                    if score != -np.inf
+                ],
+                roles=its_roles,
+            )
+            for its_roles, *ranked in zip(roles, *columns, strict=True)
+        ]

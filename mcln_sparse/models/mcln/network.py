@@ -1,0 +1,73 @@
+"""MCLN's trainable parts, wired together. Tensors in, tensors out."""
+
+from dataclasses import dataclass
+
+from torch import Tensor, nn
+
+from mcln_sparse import ops
+from mcln_sparse.backbones.base import Backbone, Seeds
+from mcln_sparse.models.mcln.batch import Scenes, Texts
+from mcln_sparse.models.mcln.box_branch import BoxBranch
+from mcln_sparse.models.mcln.config import RsaConfig, TransformerConfig
+from mcln_sparse.models.mcln.encoder import Context, Encoder
+from mcln_sparse.models.mcln.mask_branch import MaskBranch, Masks
+from mcln_sparse.models.mcln.rsa import Rsa, Superpoints
+
+
+@dataclass(frozen=True)
+class SceneCode:
+    """All that is known of B scenes before a sentence is read."""
+
+    seeds: Seeds
+    position: Tensor
+    """[B, K, width]: the embedding of each seed's position."""
+    superpoints: Superpoints
+    boxes: Tensor | None
+    """[B, slots, width]: the box stream."""
+    valid_boxes: Tensor | None
+    """[B, slots] bool."""
+
+
+class Network(nn.Module):
+    def __init__(
+        self, backbone: Backbone, config: TransformerConfig, rsa: RsaConfig, two_stage: bool, fusion: bool
+    ) -> None:
+        super().__init__()
+        self.backbone = backbone
+        self.encoder = Encoder(config, two_stage)
+        self.box_branch = BoxBranch(config, two_stage)
+        self.rsa = Rsa(rsa, config.width, backbone.dense_width)
+        self.mask_branch = MaskBranch(config, fusion)
+
+    def encode_scenes(self, scenes: Scenes) -> SceneCode:
+        seeds = self.backbone(scenes.points)
+        boxes = valid = None
+        if self.encoder.box_embedding is not None and scenes.stream is not None:
+            # Empty slots enter the batch statistics, as in the release. Attention has no use for them.
+            used = int(scenes.stream.valid.sum(1).max())
+            boxes, valid = self.encoder.box_embedding(scenes.stream)[:, :used], scenes.stream.valid[:, :used]
+        return SceneCode(
+            seeds, self.encoder.position(seeds.xyz), self.rsa.locate(scenes, seeds), boxes, valid
+        )
+
+    def read(self, code: SceneCode, texts: Texts, text_features: Tensor) -> Context:
+        """Give each sentence its own copy of its scene, and let the two inform each other."""
+        text = self.encoder.embed_text(text_features)
+        context = Context(
+            seeds=code.seeds.features.to(text.dtype).index_select(0, texts.scene),
+            seed_xyz=code.seeds.xyz[texts.scene],
+            text=text,
+            texts=texts,
+            boxes=None if code.boxes is None else code.boxes.index_select(0, texts.scene),
+            valid_boxes=None if code.valid_boxes is None else code.valid_boxes[texts.scene],
+        )
+        return self.encoder(context, code.position.index_select(0, texts.scene))
+
+    def masks(self, code: SceneCode, context: Context, queries: Tensor, chosen: Tensor) -> Masks:
+        """Masks for only the `chosen` [M, T] of the final queries [M, Q, width]."""
+        scene = context.texts.scene
+        superpoints = self.rsa(context.seeds, code.superpoints, scene)
+        queries = ops.gather_rows(queries, chosen)
+        return self.mask_branch(
+            context.text, context.texts, queries, superpoints, code.superpoints.valid[scene]
+        )

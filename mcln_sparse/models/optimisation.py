@@ -1,0 +1,59 @@
+"""How a model is optimised: batch, rates and their schedule."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from mcln_sparse.errors import require_positive
+
+
+@dataclass(frozen=True, kw_only=True)
+class Schedule(ABC):
+    """A pure function of the run's progress, so resuming has nothing to restore."""
+
+    @abstractmethod
+    def factor(self, epoch: float, epochs: int, scores: Sequence[float]) -> float:
+        """The multiplier of every learning rate after `epoch` of `epochs`, given the validations so far."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class StepSchedule(Schedule):
+    milestones: tuple[int, ...] = (50, 75)
+    """Rates fall once the epoch with each of these numbers, counted from 0, is complete."""
+    decay: float = 0.1
+
+    def factor(self, epoch: float, epochs: int, scores: Sequence[float]) -> float:
+        return self.decay ** sum(epoch >= milestone + 1 for milestone in self.milestones)
+
+
+@dataclass(frozen=True, kw_only=True)
+class CosineSchedule(Schedule):
+    warm_up: float = 0.03
+    """Share of the run over which the rates rise."""
+
+    def factor(self, epoch: float, epochs: int, scores: Sequence[float]) -> float:
+        done = epoch / epochs
+        if done < self.warm_up:
+            return 0.05 + 0.95 * done / self.warm_up
+        return (1 + math.cos(math.pi * (done - self.warm_up) / (1 - self.warm_up))) / 2
+
+
+@dataclass(frozen=True, kw_only=True)
+class Optimisation:
+    """AdamW. The defaults are MCLN's on ScanRefer."""
+
+    epochs: int = 100
+    global_batch: int = 48
+    """Sentences in one optimiser step, over all processes."""
+    micro_batch: int = 12
+    """About how many sentences one process holds at a time; gradients accumulate up to the global batch."""
+    learning_rate: float = 2e-4
+    weight_decay: float = 5e-4
+    clip_norm: float | None = 0.1
+    schedule: Schedule = StepSchedule()
+    validate_every: int = 1
+    """Epochs."""
+
+    def __post_init__(self) -> None:
+        require_positive(self, "epochs", "global_batch", "micro_batch", "learning_rate", "validate_every")

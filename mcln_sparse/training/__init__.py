@@ -1,0 +1,1 @@
+"""Configs, the run folder and the one training loop."""

@@ -1,0 +1,109 @@
+"""A run's whole config, and the Python files that define one."""
+
+import importlib.util
+import sys
+import traceback
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from types import ModuleType
+
+from mcln_sparse.errors import UserError, require_positive
+from mcln_sparse.models.base import ModelConfig
+from mcln_sparse.models.optimisation import Optimisation
+
+CONFIG_MODULE_PREFIX = "mcln_config_"
+
+
+@dataclass(frozen=True, kw_only=True)
+class DataConfig:
+    dataset: str = "scanrefer"
+    """What to train and validate on: scanrefer, nr3d, sr3d, own or rooms."""
+    also_train_on: tuple[str, ...] = ()
+    """Data sets whose training sentences are added."""
+    validation_split: str = "val"
+
+
+@dataclass(frozen=True, kw_only=True)
+class DemoRooms:
+    """How many built-in rooms --demo generates."""
+
+    train: int = 600
+    tune: int = 20
+    """For validation during training."""
+    val: int = 60
+    """Unseen until `evaluate`."""
+
+    def __post_init__(self) -> None:
+        require_positive(self, "train", "tune", "val")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config:
+    model: ModelConfig
+    data: DataConfig = DataConfig()
+    optimisation: Optimisation = Optimisation()
+    rooms: DemoRooms = DemoRooms()
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if self.seed < 0:
+            raise UserError(f"The seed is {self.seed}; it must not be negative.")
+
+    def for_demo(self) -> "Config":
+        model, optimisation = self.model.for_demo()
+        data = DataConfig(dataset="rooms", validation_split="tune")
+        return replace(self, model=model, optimisation=optimisation, data=data)
+
+
+def shipped_configs() -> dict[str, Path]:
+    """By bare name, such as "mcln_pn2" and "paper/nr3d"."""
+    package = Path(__file__).parents[1]
+    installed = package / "configs"
+    folder = installed if installed.is_dir() else package.parent / "configs"
+    return {
+        path.relative_to(folder).with_suffix("").as_posix(): path for path in sorted(folder.rglob("*.py"))
+    }
+
+
+def find_config(name: str) -> Path:
+    if Path(name).is_file():
+        return Path(name)
+    shipped = shipped_configs()
+    if (path := shipped.get(name.removeprefix("configs/").removesuffix(".py"))) is None:
+        raise UserError(f"There is no config {name!r}. Give a Python file, or one of: {', '.join(shipped)}.")
+    return path
+
+
+def run_config_file(path: Path) -> ModuleType:
+    name = CONFIG_MODULE_PREFIX + path.stem.replace(".", "_")
+    spec = importlib.util.spec_from_file_location(name, path.resolve())
+    if spec is None or spec.loader is None:
+        raise UserError(f"{path} is not a Python file. A config is a .py file that defines `config`.")
+    sys.modules[name] = module = importlib.util.module_from_spec(spec)
+    try:
+        spec.loader.exec_module(module)
+    except Exception as error:
+        lines = [f.lineno for f in traceback.extract_tb(error.__traceback__) if f.filename == spec.origin]
+        place = f"{path}, line {lines[-1]}" if lines else path
+        raise UserError(f"The config has an error ({place}): {error}") from error
+    return module
+
+
+def load_config(name: str) -> Config:
+    """The `config` of a Python file or of a shipped config."""
+    path = find_config(name)
+    config = getattr(run_config_file(path), "config", None)
+    if not isinstance(config, Config):
+        raise UserError(f"{path} must define `config = Config(...)`, as the shipped configs do.")
+    return config
+
+
+def override(config: Config, arguments: Sequence[str]) -> Config:
+    """Apply command-line settings such as `--model.rsa.radius 0.3`. An unknown one ends the program."""
+    if not arguments:
+        return config
+    import tyro
+
+    markers = (tyro.conf.FlagConversionOff, tyro.conf.AvoidSubcommands)
+    return tyro.cli(Config, default=config, args=arguments, prog="mcln train CONFIG", config=markers)

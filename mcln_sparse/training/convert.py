@@ -1,0 +1,67 @@
+"""Turn the MCLN authors' checkpoint into a run."""
+
+import logging
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from mcln_sparse.data.frame import SCANNET_STATISTICS
+from mcln_sparse.data.store import Store
+from mcln_sparse.errors import UserError
+from mcln_sparse.models.mcln import release
+from mcln_sparse.models.mcln.model import MclnConfig
+from mcln_sparse.models.mcln.pretrained import read_checkpoint
+from mcln_sparse.text.encoder import TextEncoderConfig, load_roberta
+from mcln_sparse.training.config import Config, load_config
+from mcln_sparse.training.run import Run, exclusive, is_run
+
+logger = logging.getLogger(__name__)
+
+TEXT_PREFIX = "text_encoder."
+
+
+def convert(checkpoint: Path, out: Path, store: Store | None = None) -> list[str]:
+    """Write the run and return the dead keys. A store supplies the class names, which the checkpoint lacks."""
+    content = read_checkpoint(checkpoint)
+    if not isinstance(content.get("model"), dict) or not hasattr(content.get("config"), "__dict__"):
+        raise UserError(
+            f"{checkpoint} is not a checkpoint of the MCLN release, which has the entries `model` and `config`."
+        )
+    weights = {key.removeprefix("module."): value for key, value in content["model"].items()}
+    config = release_config(vars(content["config"]))
+    assert isinstance(config.model, MclnConfig)
+    facts = config.model.gather_facts(store, ()) if store else {"class_names": []}
+    model = config.model.build(facts)
+    trained = {key: value for key, value in weights.items() if not key.startswith(TEXT_PREFIX)}
+    model.network.load_state_dict(release.translate(trained, model.network.state_dict()))
+    check_roberta(weights, config.model.text)
+    with exclusive(out):
+        if is_run(out) and any(out.glob("*.safetensors")):
+            raise UserError(f"{out} already holds a run. Name a new folder with --out.")
+        Run.create(out, config, facts, SCANNET_STATISTICS).save_weights(model, "last")
+    return [key for key in weights if release.DEAD.match(key)]
+
+
+def release_config(options: dict[str, Any]) -> Config:
+    """The published recipe that the authors' command-line options belong to."""
+    mode = next((name for name in ("butd_gt", "butd_cls", "butd") if options.get(name)), "none")
+    dataset = str(options.get("test_dataset", "scanrefer")).removesuffix("+")
+    config = load_config(f"paper/{dataset}" if dataset in ("nr3d", "sr3d") else "paper/scanrefer_two_stage")
+    assert isinstance(config.model, MclnConfig)
+    inputs = replace(config.model.inputs, box_stream=mode, pad_token=True)  # type: ignore[arg-type]
+    return replace(config, model=replace(config.model, inputs=inputs, role_head=False))
+
+
+def check_roberta(weights: dict[str, Tensor], text: TextEncoderConfig) -> None:
+    """Runs keep no copy of RoBERTa, so the checkpoint's must be the published one."""
+    published = {TEXT_PREFIX + key: value for key, value in load_roberta(text).state_dict().items()}
+    theirs = {key for key in weights if key.startswith(TEXT_PREFIX) and not release.DEAD.match(key)}
+    for key in sorted(theirs | published.keys()):
+        if key not in theirs or key not in published or not torch.equal(weights[key], published[key]):
+            raise UserError(
+                f"The checkpoint's text encoder is not {text.name} ({key} differs). Only checkpoints "
+                "trained with RoBERTa frozen, as the authors' are, can be converted."
+            )

@@ -1,0 +1,136 @@
+"""The training loop of every model: steps, validation, checkpoints and stopping on a signal."""
+
+import logging
+import signal
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from tqdm import tqdm
+
+from mcln_sparse import processes
+from mcln_sparse.evaluation.evaluator import Evaluation
+from mcln_sparse.models.optimisation import Optimisation
+from mcln_sparse.training.checkpoint import Progress, save_checkpoint
+from mcln_sparse.training.journal import Journal
+from mcln_sparse.training.loading import STOP_SIGNALS, StepBatches
+from mcln_sparse.training.run import Run
+from mcln_sparse.training.stepper import Stepper
+
+logger = logging.getLogger(__name__)
+
+
+class Interrupted(Exception):
+    """A signal asked the job to end. The run is saved, and the same command resumes it."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class JobOptions:
+    """Settings of one job. They do not change what is learnt, so they may differ when a run resumes."""
+
+    steps: int | None = None
+    """End after this optimiser step."""
+    save_every_steps: int | None = None
+    save_every_minutes: float = 15
+    workers: int | None = None
+    """Loader processes. By default 4 beside a GPU, and none where the CPU trains."""
+
+
+class Loop:
+    def __init__(
+        self,
+        run: Run,
+        stepper: Stepper,
+        batches: StepBatches,
+        validation: Evaluation | None,
+        progress: Progress,
+        options: JobOptions,
+    ) -> None:
+        self.run, self.stepper, self.batches, self.validation = run, stepper, batches, validation
+        self.progress, self.options, self.model = progress, options, stepper.model
+        self.config: Optimisation = stepper.config
+        self.final_step = self.config.epochs * batches.per_epoch
+        self.journal = (
+            Journal(run.path, progress.step, progress.validated_step) if processes.is_first() else None
+        )
+        self.saved_at, self.signalled = time.monotonic(), False
+
+    def train(self) -> None:
+        options, progress = self.options, self.progress
+        last = min(options.steps or self.final_step, self.final_step)
+        workers = options.workers if options.workers is not None else 4 * (self.model.device.type == "cuda")
+        bar = tqdm(
+            total=last, initial=progress.step, desc="train", unit="step", disable=not processes.is_first()
+        )
+        with self.catching_signals(), bar:
+            for batches in self.batches.load(range(progress.step, last), workers):
+                self.validate_if_due()
+                seeds = np.random.SeedSequence([self.batches.seed, progress.step, processes.rank()])
+                torch.manual_seed(int(seeds.generate_state(1)[0]))
+                epoch = progress.step / self.batches.per_epoch
+                factor = self.config.schedule.factor(epoch, self.config.epochs, progress.scores)
+                values = self.stepper.step(batches, factor)
+                progress.step += 1
+                if self.journal:
+                    self.journal.add_step(progress.step, {"epoch": round(epoch, 4), **values})
+                bar.set_postfix(epoch=f"{epoch:.1f}", loss=f"{values['loss']:.3f}", refresh=False)
+                bar.update()
+                self.save_if_due(last)
+            if options.steps is None:
+                self.validate_if_due()
+
+    def validate_if_due(self) -> None:
+        progress, step = self.progress, self.progress.step
+        due = step % (self.batches.per_epoch * self.config.validate_every) == 0 or step == self.final_step
+        if self.validation is None or not due or step == progress.validated_step:
+            return
+        figures = self.validation.headline(self.model.eval())
+        score = figures["score"]
+        if self.journal:
+            self.journal.add_validation(step, figures)
+            logger.info(
+                "Step %d: %s", step, ", ".join(f"{name} {value:.1f}" for name, value in figures.items())
+            )
+            if score >= max(progress.scores, default=score):
+                self.run.save_weights(self.model, "best")
+        progress.scores.append(score)
+        progress.validated_step = step
+        self.save()
+
+    def save_if_due(self, last: int) -> None:
+        step, every = self.progress.step, self.options.save_every_steps
+        overdue = time.monotonic() - self.saved_at > 60 * self.options.save_every_minutes
+        # One process may hear a signal or its clock before the others, so they vote.
+        votes = processes.summed({"stop": float(self.signalled), "overdue": float(overdue)})
+        if (
+            any(votes.values())
+            or step == last
+            or step % self.batches.per_epoch == 0
+            or (every and step % every == 0)
+        ):
+            self.save()
+        if votes["stop"]:
+            processes.gathered(None)  # torchrun kills the rest once one process ends, so wait for the save
+            raise Interrupted(f"Saved {self.run.path} at step {step}. The same command resumes it.")
+
+    def save(self) -> None:
+        if processes.is_first():
+            save_checkpoint(self.run, self.model, self.stepper.optimiser, self.progress)
+        self.saved_at = time.monotonic()
+
+    @contextmanager
+    def catching_signals(self) -> Iterator[None]:
+        def note(*_: object) -> None:
+            self.signalled = True
+
+        handlers = {number: signal.signal(number, note) for number in STOP_SIGNALS}
+        try:
+            yield
+        finally:
+            for number, handler in handlers.items():
+                signal.signal(number, handler)
+            if self.journal:
+                self.journal.close()

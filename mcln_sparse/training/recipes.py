@@ -1,0 +1,37 @@
+"""The recipes of MCLN's published runs: one sentence a scene, and RoBERTa's dropout on."""
+
+from dataclasses import replace
+from typing import Any, Literal
+
+from mcln_sparse.models.mcln.config import ExamplesConfig, InputConfig, LossConfig
+from mcln_sparse.models.mcln.model import MclnConfig
+from mcln_sparse.models.optimisation import Optimisation, StepSchedule
+from mcln_sparse.text.encoder import TextEncoderConfig
+from mcln_sparse.training.config import Config, DataConfig
+
+_PUBLISHED = MclnConfig(text=TextEncoderConfig(dropout=True), examples=ExamplesConfig(sentences_per_scene=1))
+
+
+def scanrefer(*, two_stage: bool = True, **changes: Any) -> Config:
+    """`changes` replace fields of `MclnConfig`."""
+    model = replace(
+        _PUBLISHED,
+        inputs=InputConfig(box_stream="butd" if two_stage else "none"),
+        examples=replace(_PUBLISHED.examples, corrupt_detections=two_stage),
+    )
+    return Config(model=replace(model, **changes))
+
+
+def referit3d(dataset: Literal["nr3d", "sr3d"]) -> Config:
+    if dataset == "nr3d":
+        loss, epochs, schedule = LossConfig(language=1), 240, StepSchedule(milestones=(150,))
+    else:
+        loss = LossConfig(language=1, role_mix=(0.625, 0.125, 0.125, 0.125), published_devices=2)
+        epochs, schedule = 140, StepSchedule(milestones=(30, 40))
+    return Config(
+        model=replace(_PUBLISHED, inputs=InputConfig(box_stream="butd_cls"), loss=loss),
+        data=DataConfig(dataset=dataset),
+        optimisation=Optimisation(
+            epochs=epochs, global_batch=12 * loss.published_devices, learning_rate=1e-4, schedule=schedule
+        ),
+    )

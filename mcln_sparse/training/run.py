@@ -1,0 +1,172 @@
+"""The run folder: config, facts about the training data, and weights."""
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+import torch
+from filelock import FileLock, Timeout
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save
+from torch import Tensor
+
+from mcln_sparse.data.frame import SceneStatistics
+from mcln_sparse.errors import UserError
+from mcln_sparse.files import replacing, write_json
+from mcln_sparse.models.base import Facts, GroundingModel, Precision
+from mcln_sparse.text.normalise import NORMALISER_VERSION
+from mcln_sparse.training.config import Config
+from mcln_sparse.training.config_json import class_references, from_plain, to_plain
+from mcln_sparse.training.devices import choose_device, choose_precision
+
+FORMAT_VERSION = 1
+DEMO_STORE = "data"
+_LOCK = ".lock"
+Weights = Literal["best", "last"]
+
+
+class Run:
+    """An existing run folder."""
+
+    def __init__(self, path: str | Path, trust_code: bool = False) -> None:
+        self.path, self.trust_code = Path(path), trust_code
+        if not is_run(self.path):
+            raise UserError(
+                f"{self.path} is not a run: it has no run.json. Name a folder made by `mcln train`, or make "
+                "one from the authors' checkpoint with `mcln convert`."
+            )
+        self.record = self._read("run.json")
+        if self.record["format"] > FORMAT_VERSION or self.record["normaliser"] > NORMALISER_VERSION:
+            raise UserError(f"{self.path} was made by a newer mcln-sparse. Upgrade to open it.")
+
+    @classmethod
+    def create(
+        cls,
+        path: Path,
+        config: Config,
+        facts: Facts,
+        statistics: SceneStatistics,
+        store: Path | None = None,
+        examples: int = 0,
+    ) -> "Run":
+        """`store` is where the run trains, and `evaluate`'s default."""
+        inside = store is not None and store.resolve() == (path / DEMO_STORE).resolve()
+        write_json(path / "config.json", to_plain(config))
+        record = {
+            "format": FORMAT_VERSION,
+            "normaliser": NORMALISER_VERSION,
+            "store": DEMO_STORE if inside else store and str(store.resolve()),
+            "examples": examples,
+            "scenes": asdict(statistics),
+            "facts": facts,
+        }
+        write_json(path / "run.json", record)
+        return cls(path, trust_code=True)
+
+    @cached_property
+    def config(self) -> Config:
+        return from_plain(self._read("config.json"), Config, self.trust_code)
+
+    def names_only(self, config: Config) -> bool:
+        """Whether all the classes that this run names are ones that `config` has already brought in."""
+        return class_references(self._read("config.json")) <= class_references(to_plain(config))
+
+    @property
+    def facts(self) -> Facts:
+        return self.record["facts"]
+
+    @property
+    def scene_statistics(self) -> SceneStatistics:
+        return from_plain(self.record["scenes"], SceneStatistics, trust_code=False)
+
+    @property
+    def store_path(self) -> Path | None:
+        return self.record["store"] and self.path / self.record["store"]
+
+    def weights_path(self, which: Weights | None = None) -> Path:
+        """By default the best weights, or the last if none were validated."""
+        for name in [which] if which else ["best", "last"]:
+            if (path := self.path / f"{name}.safetensors").exists():
+                return path
+        raise UserError(f"{self.path} has no {which or 'saved'} weights yet. Train it further.")
+
+    def save_weights(self, model: GroundingModel, which: Weights) -> None:
+        write_tensors(self.path / f"{which}.safetensors", model.state_dict())
+
+    def load_model(
+        self,
+        device: str | torch.device | None = None,
+        precision: Precision | None = None,
+        which: Weights | None = None,
+    ) -> GroundingModel:
+        """Ready to predict. The defaults are a GPU if there is one, and bf16 where the hardware has it."""
+        device = choose_device(device)
+        model = self.config.model.build(self.facts)
+        model.precision = choose_precision(precision, device)
+        path = self.weights_path(which)
+        load_weights(model, read_tensors(path), path)
+        return model.to(device).eval()
+
+    def _read(self, name: str) -> dict[str, Any]:
+        try:
+            return json.loads((self.path / name).read_bytes())
+        except (OSError, ValueError) as error:
+            raise UserError(f"{self.path / name} is damaged ({error}). Restore it from a copy.") from None
+
+
+def is_run(path: Path) -> bool:
+    return (path / "run.json").exists()
+
+
+@contextmanager
+def exclusive(path: Path) -> Iterator[None]:
+    """Hold a run folder, new or existing, against other writers. The lock dies with its process."""
+    ours = (_LOCK, DEMO_STORE, "config.json", ".partial-config.json", ".partial-run.json")
+    begun = (path / _LOCK).exists()
+    if path.exists() and not is_run(path):
+        if not path.is_dir() or any(not begun or entry.name not in ours for entry in path.iterdir()):
+            raise UserError(
+                f"{path} holds something other than a run. Name a new or empty folder with --out."
+            )
+    path.mkdir(parents=True, exist_ok=True)
+    try:
+        held = FileLock(path / _LOCK).acquire(blocking=False)
+    except Timeout:
+        raise UserError(
+            f"Another job is writing {path}. Wait for it, or name another folder with --out."
+        ) from None
+    with held:
+        yield
+
+
+def write_tensors(path: Path, tensors: Mapping[str, Tensor]) -> None:
+    content = save({key: value.detach().cpu().contiguous() for key, value in tensors.items()})
+    try:
+        with replacing(path) as scratch:
+            scratch.write_bytes(content)
+    except OSError as error:
+        raise UserError(
+            f"Cannot write {path} ({error.strerror}). The last checkpoint is whole: make room, then run the "
+            "same command again."
+        ) from None
+
+
+def read_tensors(path: Path) -> dict[str, Tensor]:
+    try:
+        return load_file(path)
+    except SafetensorError as error:
+        raise UserError(f"{path} is damaged ({error}). Restore it from a copy.") from None
+
+
+def load_weights(model: GroundingModel, weights: Mapping[str, Tensor], source: Path) -> None:
+    shapes = [{key: value.shape for key, value in held.items()} for held in (model.state_dict(), weights)]
+    if odd := sorted({key for key, _ in shapes[0].items() ^ shapes[1].items()}):
+        raise UserError(
+            f"{source} holds the weights of another model: {len(odd)} are missing, unknown or of another "
+            f"shape, such as {odd[0]}. Use the config that they were trained with."
+        )
+    model.load_state_dict(weights)

@@ -1,0 +1,26 @@
+"""The smallest MCLN that still has every part. It is also a config file."""
+
+from dataclasses import replace
+
+from mcln_sparse.models.mcln.config import InputConfig, TransformerConfig
+from mcln_sparse.text.encoder import TextEncoderConfig
+from mcln_sparse.training.config import DemoRooms, load_config
+
+
+def tiny_config(name="mcln_pn2", dropout=0.1, box_stream="none", **changes):
+    config = load_config(name).for_demo()
+    transformer = TransformerConfig(
+        width=32, heads=2, feed_forward=32, encoder_layers=1, decoder_layers=1, mask_layers=1, queries=16,
+        dropout=dropout, head_dropout=dropout, mask_dropout=dropout,
+    )  # fmt: skip
+    inputs = InputConfig(points=1024, box_stream=box_stream)
+    model = replace(config.model, transformer=transformer, inputs=inputs, text=TextEncoderConfig(layers=1))
+    return replace(
+        config,
+        model=replace(model, **changes),
+        optimisation=replace(config.optimisation, global_batch=8, micro_batch=8, epochs=2),
+        rooms=DemoRooms(train=3, tune=1, val=3),
+    )
+
+
+config = tiny_config()
