@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -36,6 +37,11 @@ class AlignedScan:
     scene: Scene
     vertex_of_point: np.ndarray
     """[N]: the scene vertex that stands for each of the scan's points; -1 for NaN rows and strays."""
+
+    @cached_property
+    def points_of_vertex(self) -> np.ndarray:
+        """[V]: how many of the scan's points each vertex stands for."""
+        return np.bincount(self.vertex_of_point + 1, minlength=len(self.scene.xyz) + 1)[1:]
 
     def point_mask(self, vertex_mask: np.ndarray) -> np.ndarray:
         """[N] bool over the scan's own points, from [V] bool over the scene's vertices."""
@@ -132,8 +138,8 @@ def _check_precision(xyz: np.ndarray, frame: Frame) -> None:
     step = np.spacing(np.float32(np.abs(xyz).max())) * frame.scale
     if step > 0.02 and (xyz == xyz.astype(np.float32)).all():
         raise UserError(
-            f"The scan was saved as 32-bit floats so far from the origin that its points snapped to steps of "
-            f"{100 * step:.0f} cm. Export it again from the source, as doubles or LAS, or moved to the origin."
+            "The scan was saved as 32-bit floats so far from the origin that its points snapped to steps of "
+            f"{100 * step:.0f} cm. Export it again from the source: as doubles, as LAS, or near the origin."
         )
 
 

@@ -45,7 +45,7 @@ def face_areas(xyz: np.ndarray, faces: np.ndarray) -> np.ndarray:
 
 
 def sample_surface(scan: Scan, areas: np.ndarray, count: int) -> tuple[Scan, np.ndarray]:
-    """`count` points spread over the faces by their `areas`, and for each its face's nearest corner [count]."""
+    """`count` points spread over the faces by their `areas`, and the vertex nearest to each on its face."""
     assert scan.faces is not None
     rng = np.random.default_rng(0)
     ends = np.cumsum(areas)

@@ -9,7 +9,6 @@ import numpy as np
 from mcln_sparse.data.clouds import grid_cells, robust_bounds, some_of
 from mcln_sparse.data.density import measure_density
 from mcln_sparse.data.orientation import UP_AXES, floor_level, sketch_room, upright_rotation
-from mcln_sparse.data.points import box_corners
 from mcln_sparse.errors import UserError
 from mcln_sparse.structures import Scene
 
@@ -17,7 +16,7 @@ UNITS = {"m": 1.0, "cm": 0.01, "mm": 0.001, "ft": 0.3048, "in": 0.0254}
 """In metres."""
 
 _ROOM_HEIGHTS = {"m": (0.4, 6.0), "cm": (1.4, 5.0), "mm": (0.9, 5.0)}
-"""Metres. A guess at another unit is held to a narrower range: a room in inches is 1 m high in centimetres."""
+"""Metres. Centimetres get a narrow range, since a room in inches would pass for one 1 m high."""
 _ALIGNED_YAW = np.cos(np.radians(5))
 _ALIGNED_TILT = np.cos(np.radians(2.5))
 
@@ -97,11 +96,6 @@ class Frame:
 
     def to_file(self, points: np.ndarray) -> np.ndarray:
         return points @ (self.rotation / self.scale) + self.origin
-
-    def boxes_to_aligned(self, boxes: np.ndarray) -> np.ndarray:
-        """[n, 6] float32 boxes round `boxes` [n, 6], which lie along the file's axes."""
-        corners = self.to_aligned(box_corners(boxes))
-        return np.concatenate([corners.mean(axis=1), np.ptp(corners, axis=1)], axis=1, dtype=np.float32)
 
     def size_to_file(self, size: np.ndarray) -> np.ndarray:
         """A box's sides [3] in the file's unit, each listed under the file axis that it runs closest to."""

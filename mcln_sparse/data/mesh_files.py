@@ -131,7 +131,7 @@ def _with_parts(scan: Scan, path: Path) -> Scan:
 
 
 def _join(parts: list[Any]) -> Scan:
-    """One scan from the parts of a trimesh scene. Each vertex takes the colour that its material has there."""
+    """One scan from the parts of a trimesh scene. Each vertex takes its material's colour at that spot."""
     if not parts:
         return Scan(np.empty((0, 3)))
     colours, faces, images, uvs = [], [], [], []

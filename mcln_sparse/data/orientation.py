@@ -130,7 +130,7 @@ def _likeliest_up(sketch: Sketch, directions: np.ndarray, favour_z: float) -> np
 def _floor_scores(sketch: Sketch, directions: np.ndarray) -> np.ndarray:
     """[6]: how much the side of the room below each direction looks like its floor.
 
-    A floor covers the room's outline, furniture stands on it and stays near it, and rooms are wider than high.
+    A floor covers the room's outline, furniture stands on it and stays low, and rooms are wider than high.
     """
     from scipy.spatial import KDTree
 

@@ -44,6 +44,7 @@ class Scan:
     faces: np.ndarray | None = None
     """[F, 3] int32, into `xyz`."""
     texture: Texture | None = None
+    name: str = "the scan"
 
 
 def pixels_at(image: np.ndarray, uv: np.ndarray) -> np.ndarray:
@@ -89,7 +90,8 @@ def scan_from_array(table: np.ndarray) -> Scan:
     """From [N, 3 or more] numbers: x, y, z, then perhaps colours among other columns."""
     if table.ndim != 2 or table.shape[1] < 3 or table.dtype.kind not in "fiu":
         raise UserError(
-            f"A scan is an [n, 3] or [n, 6] array of numbers (x y z r g b), not {list(table.shape)} {table.dtype}."
+            f"A scan is an [n, 3] or [n, 6] array of numbers (x y z r g b), "
+            f"not {list(table.shape)} {table.dtype}."
         )
     check_point_count(len(table))
     if table.shape[1] > 32:

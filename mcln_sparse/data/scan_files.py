@@ -3,6 +3,7 @@
 import re
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from itertools import islice, takewhile
 from pathlib import Path
 
@@ -38,7 +39,7 @@ def read_scan(path: Path | str) -> Scan:
         ) from error
     if not len(scan.xyz):
         raise UserError(f"{path} holds no points. Export the scan again.")
-    return scan
+    return replace(scan, name=path.name)
 
 
 def _read_pcd(path: Path) -> Scan:

@@ -4,20 +4,25 @@ const POINT_VERTEX = `
   attribute vec3 rgb;
   attribute float mark; // 1: in the answer's mask, 2: in the true mask, 3: in both
   uniform float diameter, cut, coloured;
-  uniform vec2 heights;
-  uniform vec3 answer, truth;
+  uniform vec3 low, high, answer, truth;
   varying vec3 colour;
   void main() {
     vec4 world = modelMatrix * vec4(position, 1.0);
     vec4 eye = viewMatrix * world;
-    vec3 byHeight = mix(vec3(0.36, 0.45, 0.60), vec3(0.93, 0.92, 0.86), smoothstep(heights.x, heights.y, world.z));
+    vec3 byHeight = mix(vec3(0.36, 0.45, 0.60), vec3(0.93, 0.92, 0.86), smoothstep(low.z, high.z + 0.01, world.z));
     colour = mix(byHeight, rgb, coloured);
     if (mark > 0.5) {
       float light = 0.75 + 0.4 * dot(colour, vec3(0.333));
       colour = mix(colour, (mark == 2.0 ? truth : answer) * light, 0.85);
+    } else {
+      colour = mix(colour, vec3(0.45), 0.15) * 0.92; // so that no real colour is as bright as a mask
     }
+    // Walls between the camera and the room are cut down to a skirting.
+    vec2 behindLow = step(cameraPosition.xy, low.xy) * step(world.xy, low.xy + 0.07);
+    vec2 behindHigh = step(high.xy, cameraPosition.xy) * step(high.xy - 0.07, world.xy);
+    bool inTheWay = length(behindLow + behindHigh) > 0.0 && world.z > low.z + 0.2;
     gl_PointSize = clamp(diameter / -eye.z, 1.5, 48.0);
-    gl_Position = world.z > cut && mark < 0.5 ? vec4(2.0, 2.0, 2.0, 1.0) : projectionMatrix * eye;
+    gl_Position = (world.z > cut || inTheWay) && mark < 0.5 ? vec4(2.0, 2.0, 2.0, 1.0) : projectionMatrix * eye;
   }`;
 
 const POINT_FRAGMENT = `
@@ -37,11 +42,12 @@ const SHADE_FRAGMENT = `
   void main() {
     if (texture2D(depths, at).x == 1.0) { gl_FragColor = vec4(background, 1.0); return; }
     float own = logDistance(at), shade = 0.0;
-    for (int i = 0; i < 8; i++) {
-      float angle = float(i) * 0.7854;
-      shade += clamp(own - logDistance(at + reach * vec2(cos(angle), sin(angle))), 0.0, 0.04);
+    for (int i = 0; i < 16; i++) {
+      float angle = float(i) * 2.4; // a sunflower spiral
+      vec2 offset = reach * (1.0 + 0.5 * float(i)) * vec2(cos(angle), sin(angle));
+      shade += clamp(own - logDistance(at + offset), 0.0, 0.03);
     }
-    gl_FragColor = vec4(texture2D(colours, at).rgb * 1.08 * exp(-4.5 * shade), 1.0);
+    gl_FragColor = vec4(texture2D(colours, at).rgb * 1.15 * exp(-3.2 * shade), 1.0);
   }`;
 
 const cssColour = (name) => new THREE.Color(getComputedStyle(document.body).getPropertyValue(name).trim());
@@ -58,7 +64,8 @@ class Stage {
 
     const stored = (name) => ({ value: cssColour(name).convertLinearToSRGB() });
     this.uniforms = {
-      diameter: { value: 1 }, cut: { value: 0 }, coloured: { value: 1 }, heights: { value: new THREE.Vector2() },
+      diameter: { value: 1 }, cut: { value: 0 }, coloured: { value: 1 },
+      low: { value: new THREE.Vector3() }, high: { value: new THREE.Vector3() },
       answer: stored("--answer"), truth: stored("--truth"),
     };
     this.points = new THREE.Points(
@@ -99,12 +106,13 @@ class Stage {
     this.points.scale.fromArray(view.size);
     this.spacing = view.spacing;
     this.uniforms.coloured.value = rgb ? 1 : 0;
-    this.uniforms.heights.value.set(view.bounds[0][2], view.bounds[1][2] + 0.01);
+    this.uniforms.low.value.fromArray(view.bounds[0]);
+    this.uniforms.high.value.fromArray(view.bounds[1]);
 
     const bounds = new THREE.Box3().setFromArray(view.bounds.flat());
-    const distance = 1.55 * Math.max(bounds.getSize(new THREE.Vector3()).length(), 1);
+    const distance = 1.5 * Math.max(bounds.getSize(new THREE.Vector3()).length(), 1);
     bounds.getCenter(this.controls.target).z = 0.8 * bounds.min.z + 0.2 * bounds.max.z;
-    this.camera.position.set(0.2, -0.52, 0.83).setLength(distance).add(this.controls.target);
+    this.camera.position.set(0.27, -0.63, 0.73).setLength(distance).add(this.controls.target);
     this.controls.update();
   }
 
