@@ -19,7 +19,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="the store (default: %(default)s)",
     )
     parser.add_argument(
-        "--workers", type=int, metavar="N", help="scans prepared at once (default: one a core, at most 8)"
+        "--workers",
+        type=int,
+        metavar="N",
+        help="scans prepared at once (default: one a core, at most 8; 1 for your own)",
     )
 
 

@@ -1,7 +1,5 @@
 """From a source folder to a store."""
 
-import logging
-import os
 from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -10,17 +8,15 @@ from pathlib import Path
 
 from tqdm import tqdm
 
+from mcln_sparse.data.own_scans import is_own_source, own_source
 from mcln_sparse.data.scannet_source import is_scannet_source, scannet_source
-from mcln_sparse.data.source import UNLISTED, Problems, SentenceFile, Source, SourceScan
+from mcln_sparse.data.source import UNLISTED, Problems, SentenceFile, Source, SourceScan, some
 from mcln_sparse.data.store import Store, StoreWriter
 from mcln_sparse.errors import UserError
 from mcln_sparse.structures import Roles, Sentence
 from mcln_sparse.text import parse_roles
 from mcln_sparse.text.tokens import Tokenizer
 
-logger = logging.getLogger(__name__)
-
-_MAX_DEFAULT_WORKERS = 8
 _SENTENCE_PROBLEMS_SHOWN = 50
 _PARSED_TOGETHER = 1000
 
@@ -33,9 +29,7 @@ def prepare(source: str | Path, out: str | Path, workers: int | None = None) -> 
 
     If anything in the source is unusable, one `UserError` names it all and readers of `out` see no change.
     """
-    if workers is None:
-        workers = min(os.cpu_count() or 1, _MAX_DEFAULT_WORKERS)
-    if workers < 1:
+    if workers is not None and workers < 1:
         raise UserError(f"The number of workers is {workers}; it must be at least 1.")
     problems = Problems()
     content = _open_source(Path(source), problems)
@@ -45,7 +39,7 @@ def prepare(source: str | Path, out: str | Path, workers: int | None = None) -> 
     with StoreWriter(out) as writer:
         # A file that could not be read is no sign that its sentences are meant to go.
         _refuse_to_lose(writer.path, source, set(split_of), None if problems else set(sentence_sets))
-        labels = _store_scans(writer, content.scans, workers, problems)
+        labels = _store_scans(writer, content.scans, workers or content.default_workers, problems)
         for file in content.sentence_files:
             with problems.gather():
                 problems += _sentence_problems(file, split_of, labels)
@@ -59,7 +53,9 @@ def prepare(source: str | Path, out: str | Path, workers: int | None = None) -> 
         scenes_by_split = defaultdict(list)
         for scene_id, split in split_of.items():
             scenes_by_split[split].append(scene_id)
-        vocabulary = content.vocabulary({label for names in labels.values() for label in names if label})
+        vocabulary = content.vocabulary(
+            Counter(label for names in labels.values() for label in names if label)
+        )
         writer.finish(vocabulary, scenes_by_split, {scan.scene_id: scan.stamp for scan in content.scans})
     return Store(out)
 
@@ -67,6 +63,8 @@ def prepare(source: str | Path, out: str | Path, workers: int | None = None) -> 
 def _open_source(root: Path, problems: Problems) -> Source:
     if not root.is_dir():
         raise UserError(f"The source {root} is not a folder. Name the folder that holds the scans.")
+    if is_own_source(root):
+        return own_source(root, problems)
     if is_scannet_source(root):
         return scannet_source(root, problems)
     raise UserError(
@@ -101,9 +99,8 @@ def _refuse_to_lose(
             if sentence_sets is not None and (dataset, split) not in sentence_sets
         ]
     if lost:
-        named = ", ".join(lost[:10]) + (f" and {len(lost) - 10} more" if len(lost) > 10 else "")
         raise UserError(
-            f"The store {out} holds what {source} lacks: {named}. Put that back, or prepare into a new "
+            f"The store {out} holds what {source} lacks: {some(lost)}. Put that back, or prepare into a new "
             "folder with --out."
         )
 

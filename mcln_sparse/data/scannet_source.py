@@ -2,12 +2,22 @@
 
 import json
 import logging
+import os
 from pathlib import Path
 from typing import Any
 
 from mcln_sparse.data.annotations import read_nr3d, read_scanrefer, read_sr3d
 from mcln_sparse.data.scannet import ScanNetScan
-from mcln_sparse.data.source import UNLISTED, Problems, SentenceFile, Source, SourceScan, reading, stamp_of
+from mcln_sparse.data.source import (
+    UNLISTED,
+    Problems,
+    SentenceFile,
+    Source,
+    SourceScan,
+    reading,
+    some,
+    stamp_of,
+)
 from mcln_sparse.data.vocabulary import scannet_vocabulary
 from mcln_sparse.structures import Vocabulary
 
@@ -15,6 +25,7 @@ logger = logging.getLogger(__name__)
 
 _SCANREFER_PREFIX = "ScanRefer_filtered_"
 _SPLITS = ("train", "val")
+_MAX_DEFAULT_WORKERS = 8
 
 
 def is_scannet_source(root: Path) -> bool:
@@ -58,11 +69,14 @@ def scannet_source(root: Path, problems: Problems) -> Source:
         stamp = stamp_of(files, classes, scan.classifier_guesses)
         scans.append(SourceScan(scene_id=scene_id, split=split, stamp=stamp, read=scan.read))
 
-    def fixed_vocabulary(_: set[str]) -> Vocabulary:
+    def fixed_vocabulary(_: object) -> Vocabulary:
         assert vocabulary is not None
         return vocabulary
 
-    return Source(scans=scans, sentence_files=sentence_files, vocabulary=fixed_vocabulary)
+    workers = min(os.cpu_count() or 1, _MAX_DEFAULT_WORKERS)
+    return Source(
+        scans=scans, sentence_files=sentence_files, vocabulary=fixed_vocabulary, default_workers=workers
+    )
 
 
 def _sentence_files(root: Path, problems: Problems) -> list[SentenceFile]:
@@ -99,7 +113,7 @@ def _splits(
                     raise ValueError(f"{both[0]} is also in scannetv2_train.txt")
                 listed |= dict.fromkeys(scene_ids, split)
     if absent := [scene_id for scene_id in listed if scene_id not in folders]:
-        logger.warning("The split lists name scans that %s lacks: %s", root / "scans", _some(absent))
+        logger.warning("The split lists name scans that %s lacks: %s", root / "scans", some(absent))
 
     for file in sentence_files:
         if file.split in _SPLITS:
@@ -116,7 +130,7 @@ def _splits(
         logger.warning(
             "Neither scannetv2_train.txt nor scannetv2_val.txt names these scans, so no detection prompt "
             "trains on them: %s",
-            _some(unlisted),
+            some(unlisted),
         )
     return splits
 
@@ -132,7 +146,3 @@ def _read_guesses(path: Path) -> dict[str, list[int]]:
 def _room(scene_id: str) -> str:
     """scene0011_00 and scene0011_01 are scans of one room."""
     return scene_id.rsplit("_", 1)[0] if scene_id.startswith("scene") else scene_id
-
-
-def _some(names: list[str]) -> str:
-    return ", ".join(names[:10]) + (f" and {len(names) - 10} more" if len(names) > 10 else "")

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -34,8 +35,9 @@ class SentenceFile:
 class Source:
     scans: list[SourceScan]
     sentence_files: list[SentenceFile]
-    vocabulary: Callable[[set[str]], Vocabulary]
-    """From the labels of all objects. Called only if no problem was found."""
+    vocabulary: Callable[[Counter[str]], Vocabulary]
+    """From how many objects have each label. Called only if no problem was found."""
+    default_workers: int
 
 
 UNLISTED = "unlisted"
@@ -73,6 +75,10 @@ def reading(path: Path, remedy: str = "Download it again.") -> Iterator[None]:
         raise UserError(f"{path} is damaged: it has no {error}. {remedy}") from None
     except (ValueError, TypeError, IndexError, OverflowError, RecursionError) as error:
         raise UserError(f"{path} is damaged: {str(error).rstrip('.')}. {remedy}") from None
+
+
+def some(names: list[str], shown: int = 20) -> str:
+    return ", ".join(names[:shown]) + (f" and {len(names) - shown:,} more" if len(names) > shown else "")
 
 
 def stamp_of(files: list[Path], *settings: object) -> str:

@@ -1,6 +1,7 @@
 """The object classes of a store: ScanNet's, from its label table, or those of one's own scans."""
 
 import csv
+from collections import Counter
 from pathlib import Path
 
 from mcln_sparse.data.source import reading
@@ -49,4 +50,18 @@ def scannet_vocabulary(table: Path) -> Vocabulary:
         coarse_names=tuple(_COARSE_NAME_OF_NYU40_ID.values()),
         coarse_of={raw: coarse_rank[nyu40_id] for raw, _, nyu40_id, _ in rows if nyu40_id in coarse_rank},
         nyu40_of={raw: nyu40_class for raw, _, _, nyu40_class in rows},
+    )
+
+
+def own_vocabulary(label_counts: Counter[str]) -> Vocabulary:
+    """Every label is a class. The fixed detection prompt lists the commonest things in a room."""
+    names = tuple(sorted(label_counts))
+    things = [name for name in names if name not in ("wall", "floor", "ceiling")] or list(names)
+    coarse = sorted(things, key=lambda name: -label_counts[name])[: len(_COARSE_NAME_OF_NYU40_ID)]
+    return Vocabulary(
+        names=names,
+        class_of={name: index for index, name in enumerate(names)},
+        coarse_names=tuple(coarse),
+        coarse_of={name: index for index, name in enumerate(coarse)},
+        nyu40_of={name: name for name in names},
     )
