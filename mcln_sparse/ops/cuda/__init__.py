@@ -1,0 +1,1 @@
+"""Triton kernels for CUDA. Only `checked` can be imported without Triton."""
