@@ -106,8 +106,6 @@ def _describe(grounding: "Grounding") -> str:
     lines = [grounding.text]
     for rank, each in enumerate([grounding, *grounding.alternatives], 1):
         center, size = (" ".join(f"{value:.3f}" for value in triple) for triple in (each.center, each.size))
-        chosen = "" if each.object_id is None else f"  object {each.object_id}"
-        lines.append(
-            f"  {rank}. score {each.score:.3f}  center {center}  size {size}  {each.point_count:,} points{chosen}"
-        )
+        line = f"  {rank}. score {each.score:.3f}  center {center}  size {size}  {each.point_count:,} points"
+        lines.append(line if each.object_id is None else f"{line}  object {each.object_id}")
     return "\n".join(lines)
