@@ -13,7 +13,7 @@
 #SBATCH --time=24:00:00
 #SBATCH --requeue
 #SBATCH --open-mode=append
-#SBATCH --signal=B:USR1@300
+#SBATCH --signal=B:USR1@600
 set -u
 
 export HF_HUB_OFFLINE=1

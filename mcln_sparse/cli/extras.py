@@ -7,6 +7,8 @@ The first two are compiled, for the GPUs in sight unless told otherwise. Their w
 import argparse
 import os
 
+from mcln_sparse.cli.options import positive_int
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
@@ -27,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     device.add_argument("--cpu", action="store_true", help="build without CUDA")
     parser.add_argument(
         "--jobs",
-        type=int,
+        type=positive_int,
         default=os.environ.get("MAX_JOBS"),
         help="compilers to run at once (default: MAX_JOBS, else up to 4, as cores and memory allow)",
     )

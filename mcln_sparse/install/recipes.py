@@ -31,6 +31,13 @@ def _include_before(path: str, header: str, *added: str) -> Edit:
     return Edit(path, anchor, "".join(f"#include <{name}>\n" for name in added) + anchor)
 
 
+def _compile_within(path: str, header: str, *sources: str) -> tuple[Edit, ...]:
+    """Edits that make `sources` a part of the file `path`, ahead of its first `header`."""
+    anchor = f'#include "{header}"'
+    joined = Edit(path, anchor, "".join(f'#include "{name}.cu"\n' for name in sources) + anchor)
+    return joined, *(Edit("setup.py", f'"{name}.cu",', "") for name in sources)
+
+
 _MINKOWSKI_PYTHON_EDITS = (
     # Left in, these two lines would discard a half-finished build and remove the installed copy.
     Edit("setup.py", 'run_command("rm", "-rf", "build")\n', ""),
@@ -79,6 +86,21 @@ _MINKOWSKI_CUDA_EDITS = (
     Edit(_CUDA_MAP, "    CUDF_FUNC_RANGE();\n", ""),
     # Turning a unique_ptr into a shared_ptr calls __to_address, which libstdc++ and libcu++ both define.
     Edit(_CUDA_MAP, "std::unique_ptr<Self, std::function<void(Self*)>>{", "std::shared_ptr<Self>{"),
+    # nvcc spends minutes on torch's headers, for each file and architecture. Three files do for nineteen,
+    # grouped so that no two kernels of one name meet.
+    *_compile_within(
+        "src/spmm.cu",
+        "gpu.cuh",
+        *("gpu", "math_functions_gpu", "coordinate_map_gpu", "coordinate_map_manager"),
+        *("convolution_kernel", "broadcast_kernel"),
+    ),
+    *_compile_within(
+        "pybind/minkowski.cu",
+        "extern.hpp",
+        *("broadcast_gpu", "convolution_gpu", "convolution_transpose_gpu", "global_pooling_gpu"),
+        *("interpolation_gpu", "local_pooling_gpu", "local_pooling_transpose_gpu", "pruning_gpu"),
+        "pooling_max_kernel",
+    ),
 )
 
 
