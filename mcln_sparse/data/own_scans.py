@@ -1,6 +1,7 @@
 """A source folder of one's own labelled scans: train/, val/ and test/ beside a sentences.jsonl."""
 
 import json
+import unicodedata
 import warnings
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
@@ -41,9 +42,9 @@ def own_source(root: Path, problems: Problems) -> Source:
     paths: dict[str, Path] = {}
     for path in (path for split in SPLITS for path in sorted(root.glob(f"{split}/[!.]*"))):
         is_scan = path.suffix.lower() in READERS and not path.stem.endswith(".instances")
-        if is_scan and paths.setdefault(path.stem, path) != path:
+        if is_scan and paths.setdefault(_scene_id(path.stem), path) != path:
             problems.append(
-                f"{paths[path.stem]} and {path} are both called {path.stem}. Rename or remove one."
+                f"{paths[_scene_id(path.stem)]} and {path} are both called {path.stem}. Rename or remove one."
             )
     if not paths:
         problems.append(f"{root} has no scan in train/, val/ or test/. The formats are {', '.join(READERS)}.")
@@ -66,6 +67,11 @@ def own_source(root: Path, problems: Problems) -> Source:
     return Source(scans=scans, sentence_files=files, vocabulary=own_vocabulary, default_workers=1)
 
 
+def _scene_id(name: str) -> str:
+    """macOS spells accents in file names otherwise than editors do."""
+    return unicodedata.normalize("NFC", name.strip())
+
+
 def _instance_files(scan: Path) -> list[Path]:
     return [scan.with_suffix(f".instances.{suffix}") for suffix in ("txt", "npy")]
 
@@ -86,7 +92,7 @@ def _read_scene(path: Path) -> Scene:
         scene = align_scan(
             scan,
             SCANNET_STATISTICS,
-            scene_id=path.stem,
+            scene_id=_scene_id(path.stem),
             up=settings.up,
             unit=settings.unit,
             instances=instances,
@@ -153,7 +159,10 @@ def _read_sentences(path: Path) -> list[Sentence]:
                 continue
             try:
                 row = json.loads(line)
-                scene_id, object_id = str(row["scene_id"]), int(str(row["object_id"]).removesuffix(".0"))
+                scene_id, object_id = (
+                    _scene_id(str(row["scene_id"])),
+                    int(str(row["object_id"]).removesuffix(".0")),
+                )
                 if not isinstance(row["text"], str):
                     raise TypeError
             except (ValueError, KeyError, TypeError):

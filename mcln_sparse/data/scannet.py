@@ -39,7 +39,8 @@ class ScanNetScan:
     def read(self) -> Scene:
         problems = Problems()
         mesh = segments = objects = instances = detections = predicted = None
-        alignment, labels = np.eye(4), []
+        alignment = np.eye(4)
+        labels: list[str] = []
         with problems.gather():
             mesh = read_mesh(self.files[0])
         if self.labelled:
@@ -63,9 +64,12 @@ class ScanNetScan:
 
         assert mesh is not None
         xyz, rgb, faces = mesh
+        # One large product would wake BLAS's threads, which compete with the other workers.
+        blocks = np.array_split(xyz.astype(np.float64), len(xyz) // 8192 + 1)
+        aligned = np.concatenate([block @ alignment[:3, :3].T for block in blocks]) + alignment[:3, 3]
         return Scene(
             scene_id=self.folder.name,
-            xyz=(xyz.astype(np.float64) @ alignment[:3, :3].T + alignment[:3, 3]).astype(np.float32),
+            xyz=aligned.astype(np.float32),
             rgb=rgb,
             superpoints=mesh_superpoints(xyz, faces),
             instances=instances,
@@ -127,7 +131,8 @@ def read_objects(path: Path) -> list[tuple[str, frozenset[int]]]:
     """
     with reading(path):
         groups = sorted(json.loads(path.read_bytes())["segGroups"], key=lambda group: int(group["objectId"]))
-        objects, seen = [], set()
+        objects: list[tuple[str, frozenset[int]]] = []
+        seen = set()
         for group in groups:
             object_id, segments = int(group["objectId"]), frozenset(map(int, group["segments"]))
             if not len(objects) <= object_id <= np.iinfo(np.int16).max:

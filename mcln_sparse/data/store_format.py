@@ -101,7 +101,8 @@ def _sentence(row: dict[str, Any]) -> Sentence:
     if roles := row["roles"]:
         spans = {name: [tuple(span) for span in roles[name]] for name in (*ROLE_NAMES, "auxiliary")}
         row["roles"] = Roles(**roles | spans)
-    return Sentence(**row | {name: tuple(value) for name, value in row.items() if isinstance(value, list)})
+    row |= {name: tuple(value) for name, value in row.items() if isinstance(value, list)}
+    return Sentence(**row)
 
 
 @contextmanager

@@ -36,7 +36,7 @@ def scannet_vocabulary(table: Path) -> Vocabulary:
         rows = [
             (row["raw_category"].strip(), int(row["id"]), int(row["nyu40id"]), row["nyu40class"])
             for row in csv.DictReader(lines, delimiter="\t", restval="")
-            if any(row.values())
+            if row["raw_category"].strip()
         ]
         ids = sorted({label_id for _, label_id, _, _ in rows} - _LEFT_OUT)
         if len(ids) != SCANNET_CLASS_COUNT:

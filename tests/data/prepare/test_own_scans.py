@@ -68,6 +68,13 @@ def test_scans_in_any_frame_become_a_store(own, out, room):
     assert store.vocabulary.coarse_names == ("object", "office chair")
 
 
+def test_a_file_name_from_macos_matches_the_typed_one(own, out):
+    for path in list(own.glob("train/*")):
+        path.rename(path.with_name(path.name.replace("den", "cafe\u0301")))
+    write_sentences(own, [("caf\u00e9", 1, "the first thing")])
+    assert prepare(own, out).scene_ids("train") == ["caf\u00e9"]
+
+
 def test_new_labels_are_picked_up(own, out):
     prepare(own, out)
     (own / "train/den.json").write_text('{"labels": {"1": "lamp"}}')
