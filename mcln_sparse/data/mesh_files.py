@@ -1,6 +1,7 @@
-"""PLY, OBJ and GLB, through trimesh. Call them through `read_scan`, which words their failures."""
+"""PLY, OBJ and GLB. Call them through `read_scan`, which words their failures."""
 
 import json
+import re
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -24,42 +25,55 @@ if TYPE_CHECKING:
 MAX_TEXT_FACES = 4_000_000
 """Faces in text are slow to parse. Past this, coloured vertices are dense enough to be read without them."""
 
+_PLY_TYPES = {"char": "i1", "uchar": "u1", "int": "i4", "uint": "u4", "float": "f4"}
+"""Those that NumPy names differently."""
+
 
 def read_ply(path: Path) -> Scan:
+    """NumPy reads the vertices: trimesh rounds text to 7 digits, and fails on the header that PCL writes."""
+    with path.open("rb") as file:
+        start = re.match(rb"ply\s.*?\nend_header *\r?\n", file.read(1 << 16), re.DOTALL)
+    if start is None:
+        raise ValueError("no PLY header")
+    header = start[0].decode("latin-1")
+    counts = {name: int(count) for name, count in re.findall(r"\nelement +(\w+) +(\d+)", header)}
+    if next(iter(counts), None) != "vertex":
+        raise ValueError("it does not begin with vertices")
+    count, face_count = counts["vertex"], counts.get("face", 0)
+    check_point_count(count)
+    is_text, is_textured = "format ascii" in header, "texturefile" in header.lower()
+
+    properties = re.findall(r"\nproperty +(\w+) +(.*\S)", header.split("\nelement")[1])
+    if is_text:
+        doubles = [(name, "f8") for _, name in properties]
+        rows = np.loadtxt(
+            path, doubles, skiprows=header.count("\n"), max_rows=count, ndmin=1, encoding="latin-1"
+        )
+    else:
+        layout = np.dtype([(name, _PLY_TYPES.get(kind, kind)) for kind, name in properties])
+        order = ">" if "format binary_big" in header else "<"
+        rows = np.fromfile(path, layout.newbyteorder(order), count, offset=start.end())
+    if len(rows) != count:
+        raise ValueError(f"{len(rows):,} of {count:,} points")
+    scan = scan_from_columns({name: rows[name] for _, name in properties})
+    if not face_count or (is_text and not _needs_text_faces(face_count, is_textured)):
+        return scan
+    return _with_ply_faces(scan, path, face_count, is_textured)
+
+
+def _with_ply_faces(scan: Scan, path: Path, face_count: int, is_textured: bool) -> Scan:
     from trimesh.exchange.ply import load_ply
     from trimesh.geometry import triangulate_quads
 
-    with path.open("rb") as file:
-        text, end, _ = file.read(1 << 16).decode("latin-1").partition("end_header")
-    if not (text.startswith("ply") and end):
-        raise ValueError("no PLY header")
-    header = [line.split() for line in text.split("\n")[:-1]]
-    counts = {words[1]: int(words[2]) for words in header if words[:1] == ["element"]}
-    check_point_count(counts["vertex"])
-    if not counts["vertex"]:
-        return Scan(np.empty((0, 3)))
-    is_text, is_textured = "ascii" in header[1], "texturefile" in text.lower()
-
-    if is_text:
-        # trimesh would round `property float` to 7 digits, and survey coordinates need 10.
-        vertex_header = text.partition("element vertex")[2].partition("\nelement")[0]
-        names = [line.split()[-1] for line in vertex_header.splitlines() if line.startswith("property")]
-        table = np.loadtxt(
-            path, skiprows=len(header) + 1, max_rows=counts["vertex"], ndmin=2, encoding="latin-1"
-        )
-        if len(table) != counts["vertex"]:
-            raise ValueError(f"{len(table):,} of {counts['vertex']:,} points")
-        scan = scan_from_columns(dict(zip(names, table.T, strict=True)))
-        if not _needs_text_faces(counts.get("face", 0), is_textured):
-            return scan
-    with path.open("rb") as file:
-        loaded = load_ply(file, fix_texture=False, skip_materials=True)
-    if not is_text:
-        vertices = loaded["metadata"]["_ply_raw"]["vertex"]["data"]
-        scan = scan_from_columns({name: vertices[name] for name in vertices.dtype.names})
-    if not counts.get("face"):
-        return scan
-    if len(loaded.get("faces", ())) < counts["face"]:
+    try:
+        with path.open("rb") as file:
+            loaded = load_ply(file, fix_texture=False, skip_materials=True)
+    except ValueError as error:
+        raise UserError(
+            "Its faces are damaged, cut short, or a mix of triangles and larger polygons. "
+            "Export it again, with triangles only."
+        ) from error
+    if len(loaded.get("faces", ())) < face_count:
         raise ValueError("faces are missing")
     if scan.rgb is None and (is_textured or loaded["face_colors"] is not None):
         return _with_parts(scan, path)
@@ -68,6 +82,7 @@ def read_ply(path: Path) -> Scan:
 
 def read_obj(path: Path) -> Scan:
     vertex_count = face_count = uv_count = 0
+    ends_line = True
     with path.open("rb") as file:
         while block := file.read(1 << 24):
             block = b"\n" + block + file.readline()
@@ -75,6 +90,7 @@ def read_obj(path: Path) -> Scan:
             face_count += block.count(b"\nf ")
             uv_count += block.count(b"\nvt ")
             check_point_count(vertex_count)
+            ends_line = block.endswith(b"\n")
     needs_faces = _needs_text_faces(face_count, is_textured=uv_count > 0)
     # trimesh splits and reorders vertices by material, so the file's own list is read apart.
     with path.open(encoding="utf-8-sig", errors="replace") as text:
@@ -82,7 +98,14 @@ def read_obj(path: Path) -> Scan:
     if not len(table):
         raise ValueError("no vertices")
     scan = scan_from_array(table[:, :6])
-    return _with_parts(scan, path) if needs_faces else scan
+    if needs_faces:
+        scan = _with_parts(scan, path)
+    # OBJ states no counts, so this is the only trace that a cut leaves.
+    if not ends_line and scan.faces is not None:
+        used = np.unique(scan.xyz[np.unique(scan.faces)], axis=0)
+        if len(used) < 0.99 * len(np.unique(scan.xyz, axis=0)):
+            raise ValueError("it stops in the middle of its faces")
+    return scan
 
 
 def read_glb(path: Path) -> Scan:
@@ -153,7 +176,7 @@ def _join(parts: list[Any]) -> Scan:
         image_of_face = np.repeat(np.arange(len(parts)), [len(part_faces) for part_faces in faces])
         texture = Texture(tuple(images), image_of_face, np.concatenate(uvs))
     rgb = colour_bytes(np.concatenate(colours))
-    if rgb is None and texture is not None and any(image.size > 3 for image in images):
+    if rgb is None and texture is not None and any((image != image[0, 0]).any() for image in images):
         rgb = np.concatenate(colours)  # the few corners of a coarse mesh may well be alike
     return Scan(xyz, rgb, all_faces if len(all_faces) else None, None if rgb is None else texture)
 

@@ -50,19 +50,25 @@ def _read_pcd(path: Path) -> Scan:
     header = list(takewhile(lambda line: not line.startswith("DATA"), lines))
     if not any(line.startswith("FIELDS") for line in header):
         raise ValueError("no PCD header")
-    count = MetaData.parse_header(header).points
-    check_point_count(count)
-    table = np.atleast_1d(PointCloud.from_path(path).pc_data)
-    if len(table) != count:
-        raise ValueError(f"{len(table):,} of {count:,} points")
+    metadata = MetaData.parse_header(header)
+    check_point_count(metadata.points)
+    if "ascii" in lines[len(header)]:
+        # pypcd4 would round to 7 digits, and it refuses trailing spaces.
+        doubles = [(name, "f8") for name in metadata.build_dtype().names or ()]
+        table = np.loadtxt(path, doubles, skiprows=len(header) + 1, ndmin=1, encoding="latin-1")
+    else:
+        table = PointCloud.from_path(path).pc_data
+    if len(table) != metadata.points:
+        raise ValueError(f"{len(table):,} of {metadata.points:,} points")
     columns = {name: table[name] for name in table.dtype.names or ()}
     scan = scan_from_columns(columns)
     packed = columns.get("rgb", columns.get("rgba"))
     if packed is None:
         return scan
-    if packed.dtype.kind == "f" and ((packed % 1 == 0) & (packed >= 0)).all():
-        packed = packed.astype(np.uint32)  # PCL prints the packed integer under a float's type
-    return Scan(scan.xyz, colour_bytes(PointCloud.decode_rgb(np.ascontiguousarray(packed))))
+    # The three bytes share one field, which holds their integer or the float with the same bits.
+    is_integer = ((packed % 1 == 0) & (np.abs(packed) < 2.0**32)).all()
+    packed = packed.astype(np.int64).astype(np.uint32) if is_integer else packed.astype(np.float32)
+    return Scan(scan.xyz, colour_bytes(PointCloud.decode_rgb(packed)))
 
 
 def _read_las(path: Path) -> Scan:
@@ -90,10 +96,11 @@ def _read_npy(path: Path) -> Scan:
 
 def _read_text(path: Path) -> Scan:
     """One point a line, after any comments, a line of column names or a point count."""
-    lines = 0
+    lines, has_blanks = 0, False
     with path.open("rb") as file:
         while block := file.read(1 << 24):
             lines += block.count(b"\n")
+            has_blanks |= b",," in block  # NaN, as pandas and spreadsheets write it
             check_point_count(lines - _MAX_HEADER_LINES)
     with path.open(encoding="utf-8-sig") as text:
         head = list(islice(text, _MAX_HEADER_LINES))
@@ -101,27 +108,34 @@ def _read_text(path: Path) -> Scan:
     if start is None:
         raise ValueError("no lines of x y z")
     delimiter = next((mark for mark in ";," if mark in head[start]), None)
-    width = len(head[start].strip().rstrip(",;").split(delimiter))
+    width = max(
+        len(line.strip().removesuffix(delimiter or "").split(delimiter))
+        for line in head[start:]
+        if _POINT_LINE.match(line)
+    )
     table = np.loadtxt(
         path,
         delimiter=delimiter,
         skiprows=start,
         usecols=range(width),
+        converters=(lambda cell: float(cell or "nan")) if has_blanks else None,
         ndmin=2,
         quotechar='"',
         encoding="utf-8-sig",
     )
     for line in head[:start]:
-        names = [name.strip(' "').lower() for name in line.strip("/#,; \n").split(delimiter)]
+        without_units = re.sub(r" ?[(\[]\w*[)\]]", "", line.lower())
+        names = [name.strip(' "') for name in without_units.lstrip("/# ").rstrip(",; \n").split(delimiter)]
         if len(names) == width and {"x", "y", "z"} <= set(names):
             return scan_from_columns(dict(zip(names, table.T, strict=True)))
         if line.strip().isdigit() and int(line) > len(table):
             raise ValueError(f"{len(table):,} of {int(line):,} points")
-    return scan_from_array(table)
+    has_row_numbers = width > 3 and len(table) > 2 and (np.diff(table[:, 0]) == 1).all()
+    return scan_from_array(table[:, 1:] if has_row_numbers else table)
 
 
 _MAX_HEADER_LINES = 100
-_POINT_LINE = re.compile(r'\s*("?[-+]?(nan|inf|\.?\d[-+.\de]*)"?([\s,;]+|$)){3}', re.IGNORECASE)
+_POINT_LINE = re.compile(r'\s*("?[-+]?(nan|inf|\.?\d[-+.\de]*)"?([\s,;]+|$)){3}|\d*,,+$', re.IGNORECASE)
 
 READERS: dict[str, Callable[[Path], Scan]] = {
     ".ply": read_ply,

@@ -9,11 +9,12 @@ import numpy as np
 
 from mcln_sparse.data.aligned_scan import AlignedScan, align_scan
 from mcln_sparse.data.frame import SceneStatistics
+from mcln_sparse.data.instance_files import read_instances
 from mcln_sparse.data.scan import Scan, scan_from_array
 from mcln_sparse.data.scan_files import read_scan
 from mcln_sparse.errors import UserError
+from mcln_sparse.inference.given_boxes import Boxes, read_boxes
 from mcln_sparse.inference.grounding import Grounding, to_grounding
-from mcln_sparse.inference.object_files import Boxes, read_boxes, read_instances
 from mcln_sparse.models.base import GroundingModel, Precision
 from mcln_sparse.training.run import Run
 

@@ -106,7 +106,7 @@ def test_a_model_that_chooses_objects_answers_with_the_users_ids(finder, mesh, s
     assert finder.ground(encoded, "it").to_json()["object_id"] == 7000
     with pytest.raises(UserError, match="--instances"):
         finder.encode(points)
-    with pytest.raises(UserError, match="10 instance ids"):
+    with pytest.raises(UserError, match="has 10 ids"):
         finder.encode(points, instances=np.arange(10))
 
 

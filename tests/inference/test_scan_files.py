@@ -32,11 +32,11 @@ def test_survey_coordinates_keep_their_precision(name, mesh, tmp_path):
     np.testing.assert_allclose(read_scan(tmp_path / name).xyz, moved.xyz, rtol=0, atol=1e-4)
 
 
-@pytest.mark.parametrize("name", [name for name in ONE_OF_EACH if name not in ("coloured.obj", "spaces.xyz")])
+@pytest.mark.parametrize("name", [name for name in ONE_OF_EACH if name != "spaces.xyz"])
 def test_a_truncated_file_is_refused_by_name(name, saved, tmp_path):
     content = saved(name).read_bytes()
     (tmp_path / name).write_bytes(content[: len(content) * 2 // 3])
-    with pytest.raises(UserError, match=f"{name} is damaged, cut short"):
+    with pytest.raises(UserError, match=f"{name}.* damaged, cut short"):
         read_scan(tmp_path / name)
 
 
@@ -124,6 +124,28 @@ def test_decimal_commas_and_missing_numbers_are_not_misread(content, tmp_path):
     (tmp_path / "scan.pts").write_text(content)
     with pytest.raises(UserError, match="damaged"):
         read_scan(tmp_path / "scan.pts")
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "x,y,z\n,,\n1,2,3\n4,5,6\n",
+        ",x,y,z\n0,,,\n1,1,2,3\n2,4,5,6\n",
+        "Z (m),X (m),Y (m)\nnan,nan,nan\n3,1,2\n6,4,5",
+        "id;east;north;height;\n1;NaN;NaN;NaN;\n2;1;2;3;\n3;4;5;6;\n",
+    ],
+)
+def test_tables_from_spreadsheets_keep_their_rows(content, tmp_path):
+    (tmp_path / "scan.csv").write_text(content)
+    np.testing.assert_array_equal(read_scan(tmp_path / "scan.csv").xyz, [[np.nan] * 3, [1, 2, 3], [4, 5, 6]])
+
+
+def test_a_binary_ply_with_pcls_empty_faces_and_camera(tmp_path):
+    header = "ply\nformat binary_little_endian 1.0\nelement vertex 2\n"
+    header += "".join(f"property float {axis}\n" for axis in "xyz")
+    header += "element face 0\nelement camera 1\nproperty float view_px\nend_header\n"
+    (tmp_path / "pcl.ply").write_bytes(header.encode() + np.arange(7, dtype="<f4").tobytes())
+    assert read_scan(tmp_path / "pcl.ply").xyz.tolist() == [[0, 1, 2], [3, 4, 5]]
 
 
 def test_a_text_ply_from_windows_with_quads_and_no_colours(tmp_path):
