@@ -7,10 +7,12 @@ from mcln_sparse.data.store import Store
 from mcln_sparse.errors import UserError
 from mcln_sparse.evaluation.overlap import OverlapProtocol
 from mcln_sparse.evaluation.protocol import Outcome, Protocol
+from mcln_sparse.evaluation.selection import OneSeedProtocol, SelectionProtocol
 from mcln_sparse.models.base import GroundingModel
 
-PROTOCOLS: dict[str, type[Protocol]] = {"region": OverlapProtocol}
+PROTOCOLS: dict[str, type[Protocol]] = {"region": OverlapProtocol, "object": SelectionProtocol}
 """By `GroundingModel.answers`."""
+VALIDATION_PROTOCOLS = PROTOCOLS | {"object": OneSeedProtocol}
 
 
 class Evaluation:
@@ -19,14 +21,16 @@ class Evaluation:
     ) -> None:
         self.store, self.dataset, self.split = store, dataset, split
         self.protocol = PROTOCOLS[answers](protocol, dataset, store.vocabulary)
+        self.validation_protocol = VALIDATION_PROTOCOLS[answers](protocol, dataset, store.vocabulary)
         self.sentences = self.protocol.select(store.sentences(dataset, split))
         if not self.sentences:
             raise UserError(
                 f"No sentence of {dataset}'s {split} split passes the {protocol} protocol's filters."
             )
 
-    def outcomes(self, model: GroundingModel) -> list[Outcome]:
+    def outcomes(self, model: GroundingModel, protocol: Protocol | None = None) -> list[Outcome]:
         """In the order of the annotation file. A scene goes to one process, so each sentence counts once."""
+        protocol = protocol or self.protocol
         rows_of: dict[str, list[int]] = {}
         for row, sentence in enumerate(self.sentences):
             rows_of.setdefault(sentence.scene_id, []).append(row)
@@ -35,10 +39,11 @@ class Evaluation:
         for scene_id, rows in tqdm(
             own, "evaluate", unit="scene", leave=False, disable=not processes.is_first()
         ):
-            judged = self.protocol.judge(model, self.store.scene(scene_id), [self.sentences[i] for i in rows])
+            judged = protocol.judge(model, self.store.scene(scene_id), [self.sentences[i] for i in rows])
             found.update(zip(rows, judged, strict=True))
         everything = {row: outcome for part in processes.gathered(found) for row, outcome in part.items()}
         return [everything[row] for row in range(len(self.sentences))]
 
     def headline(self, model: GroundingModel) -> dict[str, float]:
-        return self.protocol.headline(self.protocol.summarise(self.outcomes(model)))
+        protocol = self.validation_protocol
+        return protocol.headline(protocol.summarise(self.outcomes(model, protocol)))

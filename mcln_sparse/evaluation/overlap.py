@@ -8,6 +8,7 @@ import torch
 
 from mcln_sparse import ops
 from mcln_sparse.data.points import BENCHMARK_POINTS, object_boxes, sample_vertices
+from mcln_sparse.data.referit3d import select_rows
 from mcln_sparse.evaluation.metrics import mask_iou, overlap_figures
 from mcln_sparse.evaluation.protocol import Metrics, Outcome, Protocol, align_columns
 from mcln_sparse.evaluation.subsets import official_subsets, paper_subsets
@@ -24,9 +25,11 @@ CHUNK = 256
 
 class OverlapProtocol(Protocol):
     def select(self, sentences: Sequence[Sentence]) -> list[Sentence]:
-        if self.dataset == "nr3d" and self.name == "paper":
+        if self.name == "official":
+            return select_rows(sentences, self.dataset, training=False)
+        if self.dataset == "nr3d":
             return [sentence for sentence in sentences if sentence.correct_guess]
-        if self.dataset.startswith(("nr3d", "sr3d")):
+        if self.dataset.startswith("sr3d"):
             return [sentence for sentence in sentences if sentence.mentions_target_class]
         return list(sentences)
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, Self
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -67,6 +68,20 @@ class GroundingModel(nn.Module, ABC):
     def predict_as_published(self, encoded: Any, texts: Sequence[str]) -> list[Prediction]:
         """The answers that the authors' own evaluation would score."""
         return self.predict(encoded, texts)
+
+
+class ObjectSelector(GroundingModel):
+    """What a model that chooses among segmented objects also owes the ReferIt3D protocol."""
+
+    answers = "object"
+
+    @abstractmethod
+    def encode(self, scene: Scene, seed: int = ...) -> Any:
+        """`seed` draws the points of each object."""
+
+    @abstractmethod
+    def choose(self, encoded: Any, texts: Sequence[str], contexts: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """For each text, the probability of each object id in its context, as if there were no others."""
 
 
 @dataclass(frozen=True, kw_only=True)

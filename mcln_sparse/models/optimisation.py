@@ -40,6 +40,23 @@ class CosineSchedule(Schedule):
 
 
 @dataclass(frozen=True, kw_only=True)
+class PlateauSchedule(Schedule):
+    patience: int = 5
+    """Rates fall each time that this many validations in a row bring no new best score."""
+    decay: float = 0.65
+
+    def __post_init__(self) -> None:
+        require_positive(self, "patience")
+
+    def factor(self, epoch: float, epochs: int, scores: Sequence[float]) -> float:
+        best, flat, falls = -math.inf, 0, 0
+        for score in scores:
+            best, flat = (score, 0) if score > best else (best, flat + 1)
+            falls += flat > 0 and flat % self.patience == 0
+        return self.decay**falls
+
+
+@dataclass(frozen=True, kw_only=True)
 class Optimisation:
     """AdamW. The defaults are MCLN's on ScanRefer."""
 

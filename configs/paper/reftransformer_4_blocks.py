@@ -1,0 +1,11 @@
+"""The full 3DRefTransformer with four multimodal blocks."""
+
+from mcln_sparse.models.reftransformer.recipes import PUBLISHED_OPTIMISATION, PUBLISHED_SEED, published
+from mcln_sparse.training.config import Config, DataConfig
+
+config = Config(
+    model=published(multimodal_blocks=4),
+    data=DataConfig(dataset="nr3d"),
+    optimisation=PUBLISHED_OPTIMISATION,
+    seed=PUBLISHED_SEED,
+)

@@ -1,0 +1,92 @@
+"""3DRefTransformer's losses. Each is a sum of cross-entropies in float32; the model divides it."""
+
+from collections.abc import Mapping
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from mcln_sparse import processes
+from mcln_sparse.models.reftransformer.config import LossConfig, TransformerConfig
+from mcln_sparse.models.reftransformer.examples import TrainingBatch
+from mcln_sparse.models.reftransformer.layers import Mlp
+from mcln_sparse.models.reftransformer.network import Fused
+from mcln_sparse.models.reftransformer.relations import RELATIONS
+
+Term = tuple[Tensor, str]
+"""A sum, and the entry of `TrainingBatch.counts` that it is averaged over."""
+
+
+def classification(logits: Tensor, classes: Tensor) -> Tensor:
+    """[n, classes], [n]. Class -1 adds nothing."""
+    return F.cross_entropy(logits.float(), classes, ignore_index=-1, reduction="sum")
+
+
+def contrast(anchors: Tensor, positives: Tensor, others: Tensor, negative: Tensor, scale: float) -> Tensor:
+    """Each anchor [M, width] picks its positive [M, width] over the `others` [n, width] marked in [M, n].
+
+    The vectors have length 1. An anchor without negatives adds 0.
+    """
+    own = scale * (anchors * positives).sum(1, keepdim=True)
+    rivals = (scale * anchors @ others.T).masked_fill(~negative, -torch.inf)
+    return -torch.cat([own, rivals], 1).log_softmax(1)[:, 0].sum()
+
+
+def target_classes(batch: TrainingBatch) -> Tensor:
+    return batch.classes[batch.contexts[batch.context_of, batch.targets]]
+
+
+def matching_terms(fused: Fused, batch: TrainingBatch, config: LossConfig, scale: float) -> dict[str, Term]:
+    """The reference loss, and the contrastive ones, whose negatives come from this batch alone."""
+    errors = F.cross_entropy(fused.logits, batch.targets, reduction="none")
+    sums = {"reference": torch.where(batch.added, config.added_reference * errors, errors).sum()}
+    targets, classes = fused.objects[torch.arange(len(errors)), batch.targets], target_classes(batch)
+    if config.object_to_text:
+        negative = classes[:, None] != classes
+        sums["object_to_text"] = contrast(targets, fused.sentences, fused.sentences, negative, scale)
+    if config.text_to_object:
+        members, scans = batch.contexts[batch.context_of], batch.scans[batch.context_of]
+        negative = (scans[:, None] != scans)[..., None] & (members >= 0)
+        negative &= classes[:, None, None] != batch.classes[members]
+        others = fused.objects.flatten(0, 1)
+        sums["text_to_object"] = contrast(fused.sentences, targets, others, negative.flatten(1), scale)
+    return {name: (value, "sentences") for name, value in sums.items()}
+
+
+class AuxiliaryHeads(nn.Module):
+    """Used only in training. A head whose loss has no weight is left out."""
+
+    def __init__(self, config: TransformerConfig, loss: LossConfig, classes: int) -> None:
+        super().__init__()
+        width = config.width
+        self.object_class = self.text_class = self.relations = None
+        if loss.object_class:
+            self.object_class = Mlp(width, width, 2 * width, classes, dropout=config.object_head_dropout)
+        if loss.text_class:
+            self.text_class = Mlp(width, width, classes, dropout=config.text_head_dropout)
+        if loss.relations:
+            self.relations = nn.Sequential(nn.Linear(2 * width, 32), nn.ReLU(), nn.Linear(32, len(RELATIONS)))
+
+    def forward(
+        self, vectors: Tensor, related: Tensor, pooled: Tensor, batch: TrainingBatch
+    ) -> dict[str, Term]:
+        """The object encoder's [O, width], objects in context [C, K, width] and sentences [M, width]."""
+        terms = {}
+        if self.object_class is not None:
+            terms["object_class"] = classification(self.object_class(vectors), batch.classes), "objects"
+        if self.text_class is not None:
+            # A lone sentence has no batch statistics.
+            self.text_class.hidden.train(self.training and len(pooled) * processes.count() > 1)
+            terms["text_class"] = classification(self.text_class(pooled), target_classes(batch)), "sentences"
+        if self.relations is not None:
+            rows = batch.triples[:, :1] * related.shape[1] + batch.triples[:, 1:3]
+            pairs = related.flatten(0, 1).index_select(0, rows.flatten()).view(-1, 2 * related.shape[2])
+            terms["relations"] = classification(self.relations(pairs), batch.triples[:, 3]), "triples"
+        return terms
+
+
+def combine(terms: Mapping[str, Term], totals: Mapping[str, float], config: LossConfig) -> dict[str, Tensor]:
+    """Each term's share of its mean over the optimiser step, and their weighted sum as "loss"."""
+    means = {name: value / max(totals[count], 1) for name, (value, count) in terms.items()}
+    others = (getattr(config, name) * mean for name, mean in means.items() if name != "reference")
+    return {"loss": sum(others, means["reference"]), **means}
