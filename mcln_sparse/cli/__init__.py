@@ -1,4 +1,4 @@
-"""The `mcln` command. Each subcommand is a module with `add_arguments` and `run`, and imports little itself."""
+"""The `mcln` command. Each subcommand is a light module with `add_arguments` and `run`."""
 
 import argparse
 import importlib.util

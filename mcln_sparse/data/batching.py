@@ -1,4 +1,4 @@
-"""Which sentences meet in an optimiser step. Sentences of one scene travel in groups that share its encoding."""
+"""Which sentences meet in an optimiser step. Those of one scene travel in groups and share its encoding."""
 
 from abc import ABC, abstractmethod
 from collections import deque
@@ -43,7 +43,7 @@ class Examples(ABC):
 
 
 def plan_epoch(examples: Examples, step_size: int, rng: np.random.Generator) -> list[list[Group]]:
-    """Steps of exactly `step_size` examples, each example at most once, each scene once a step if possible."""
+    """Steps of `step_size` examples: each example at most once, each scene once a step if possible."""
     alike: dict[Hashable, list[int]] = {}
     for index in rng.permutation(len(examples.keys)).tolist():
         alike.setdefault(examples.keys[index], []).append(index)

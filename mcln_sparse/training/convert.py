@@ -24,11 +24,11 @@ TEXT_PREFIX = "text_encoder."
 
 
 def convert(checkpoint: Path, out: Path, store: Store | None = None) -> list[str]:
-    """Write the run and return the dead keys. A store supplies the class names, which the checkpoint lacks."""
+    """Write the run and return the dead keys. A store supplies class names, which the file lacks."""
     content = read_checkpoint(checkpoint)
     if not isinstance(content.get("model"), dict) or not hasattr(content.get("config"), "__dict__"):
         raise UserError(
-            f"{checkpoint} is not a checkpoint of the MCLN release, which has the entries `model` and `config`."
+            f"{checkpoint} is not a checkpoint of the MCLN release: it lacks `model` or `config`."
         )
     weights = {key.removeprefix("module."): value for key, value in content["model"].items()}
     config = release_config(vars(content["config"]))

@@ -32,14 +32,17 @@ class StepBatches(Dataset):
         self.accumulation = min(wanted, self.step_size // self.processes)
         self.plans: dict[int, list[list[Group]]] = {}
 
-    def __getitem__(self, step: int) -> list[Batch] | UserError:
+    def step(self, step: int) -> list[Batch]:
         epoch, within = divmod(step, self.per_epoch)
         if epoch not in self.plans:
             rng = np.random.default_rng([self.seed, epoch])
             self.plans = {epoch: plan_epoch(self.examples, self.step_size, rng)}
         hands = deal(self.plans[epoch][within], self.processes * self.accumulation)
+        return [self.examples.batch(groups) for groups in hands[self.rank :: self.processes]]
+
+    def __getitem__(self, step: int) -> list[Batch] | UserError:
         try:
-            return [self.examples.batch(groups) for groups in hands[self.rank :: self.processes]]
+            return self.step(step)
         except UserError as error:
             return error  # raised in a worker, it would come back wrapped in a traceback
 

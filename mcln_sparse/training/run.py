@@ -127,11 +127,9 @@ def exclusive(path: Path) -> Iterator[None]:
     """Hold a run folder, new or existing, against other writers. The lock dies with its process."""
     ours = (_LOCK, DEMO_STORE, "config.json", ".partial-config.json", ".partial-run.json")
     begun = (path / _LOCK).exists()
-    if path.exists() and not is_run(path):
-        if not path.is_dir() or any(not begun or entry.name not in ours for entry in path.iterdir()):
-            raise UserError(
-                f"{path} holds something other than a run. Name a new or empty folder with --out."
-            )
+    foreign = path.is_file() or any(not begun or entry.name not in ours for entry in path.glob("*"))
+    if foreign and not is_run(path):
+        raise UserError(f"{path} holds something other than a run. Name a new or empty folder with --out.")
     path.mkdir(parents=True, exist_ok=True)
     try:
         held = FileLock(path / _LOCK).acquire(blocking=False)

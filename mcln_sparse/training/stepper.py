@@ -57,8 +57,8 @@ class Stepper:
         values = terms | {"gradient_norm": norm, "learning_rate": self.config.learning_rate * rate_factor}
         if broken := [name for name, value in values.items() if not math.isfinite(value)]:
             raise UserError(
-                f"Training stopped, because these are not finite: {', '.join(broken)}. The last checkpoint is "
-                "untouched. Resume with --precision fp32, or start a run with a lower learning rate."
+                f"Training stopped, because these are not finite: {', '.join(broken)}. The last checkpoint "
+                "is untouched. Resume with --precision fp32, or start a run with a lower learning rate."
             )
         for group, settings in zip(self.groups, self.optimiser.param_groups, strict=True):
             settings["lr"] = group.learning_rate * rate_factor

@@ -79,7 +79,7 @@ def train(
         if run.record["examples"] != len(examples.keys):
             raise UserError(
                 f"{out} was trained on {run.record['examples']:,} examples, and {store.path} gives "
-                f"{len(examples.keys):,}. Resume with the same store, or fine-tune into a new folder with --init."
+                f"{len(examples.keys):,}. Resume with the same store, or fine-tune with --init."
             )
 
         stepper = Stepper(model, config.optimisation)

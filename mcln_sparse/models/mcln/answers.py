@@ -42,7 +42,7 @@ def keep_near_given(scores: Tensor, boxes: Tensor, given: Tensor) -> Tensor:
 
 
 def vertex_superpoints(scene: Scene, sample: np.ndarray) -> np.ndarray:
-    """[V]: the superpoint that decides each vertex. One that the sample missed defers to the nearest point."""
+    """[V]: the superpoint that decides each vertex. One with no sampled point defers to the nearest."""
     superpoints = scene.superpoints.astype(np.intp)
     missed = np.bincount(superpoints[sample], minlength=superpoints.max() + 1)[superpoints] == 0
     if missed.any():

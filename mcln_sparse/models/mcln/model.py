@@ -67,8 +67,8 @@ class MclnConfig(ModelConfig):
     def __post_init__(self) -> None:
         if not self.transformer.queries <= self.backbone.seeds <= self.inputs.points:
             raise UserError(
-                f"Queries ({self.transformer.queries}) are chosen among the seeds ({self.backbone.seeds}), and "
-                f"those among the points ({self.inputs.points}); none can outnumber the next."
+                f"Queries ({self.transformer.queries}) are chosen among the seeds ({self.backbone.seeds}), "
+                f"and those among the points ({self.inputs.points}); none can outnumber the next."
             )
 
     def build(self, facts: Facts) -> "Mcln":

@@ -55,7 +55,7 @@ def load_backbone(backbone: Backbone, path: str) -> None:
             weights[key] = value.reshape(own.shape)
     if lacking:
         raise UserError(
-            f"{path} does not hold this backbone: {len(lacking)} weights are missing or of another shape, such "
-            f"as {lacking[0]}. Give weights of the same backbone, or set --model.backbone-weights None."
+            f"{path} does not hold this backbone: {len(lacking)} weights are missing or of another shape, "
+            f"such as {lacking[0]}. Give weights of the same backbone, or set --model.backbone-weights None."
         )
     backbone.load_state_dict(weights)

@@ -1,0 +1,134 @@
+import errno
+import os
+import shutil
+import signal
+from pathlib import Path
+
+import pytest
+import torch
+from safetensors.torch import load_file
+
+from mcln_sparse.cli import main
+from mcln_sparse.models.mcln.model import Mcln
+from mcln_sparse.training.journal import read_entries
+from mcln_sparse.training.run import Run, exclusive
+from mcln_sparse.training.stepper import Stepper
+
+SHORT_EPOCHS = ("--batch-size", 40, "--model.examples.sentences-per-scene", 20)
+"""Two steps an epoch, four in all."""
+
+
+def losses(run):
+    return [(entry["step"], entry["loss"]) for entry in read_entries(run / "log.jsonl")]
+
+
+def snapshot(run):
+    return {path.name: path.read_bytes() for path in run.iterdir() if path.is_file()}
+
+
+@pytest.fixture
+def begun(train_command, tmp_path):
+    assert main(train_command(tmp_path / "run", "--steps", 1)) == 0
+    return tmp_path / "run"
+
+
+def test_a_resumed_run_is_the_run_left_alone(train_command, tmp_path):
+    whole, broken = tmp_path / "whole", tmp_path / "broken"
+    assert main(train_command(whole, *SHORT_EPOCHS)) == 0
+    for steps in (1, 2):
+        assert main(train_command(broken, *SHORT_EPOCHS, "--steps", steps)) == 0
+    assert not (broken / "best.safetensors").exists()  # --steps ends without a validation
+    with (broken / "log.jsonl").open("a") as log:
+        log.write('{"step": 3, "loss": 0}\n{"step": 4, "lo')  # as a killed job leaves it
+    assert main(train_command(broken, *SHORT_EPOCHS)) == 0
+
+    assert losses(broken) == losses(whole) and [step for step, _ in losses(whole)] == [1, 2, 3, 4]
+    assert snapshot(broken) == snapshot(whole)
+    assert [entry["step"] for entry in read_entries(whole / "validation.jsonl")] == [2, 4]
+    assert list((whole / "tensorboard").glob("events.*"))
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGUSR1])
+def test_a_signal_saves_and_exits(train_command, tmp_path, monkeypatch, number):
+    step = Stepper.step
+    monkeypatch.setattr(Stepper, "step", lambda *args: os.kill(os.getpid(), number) or step(*args))
+    assert main(train_command(tmp_path / "run")) == 75
+    assert load_file(tmp_path / "run/state.safetensors")["steps"][0] == 1
+
+
+def test_a_changed_config_names_the_difference(train_command, begun, capsys):
+    before = snapshot(begun)
+    assert main(train_command(begun, "--model.rsa.radius", 0.7)) == 1
+    assert "model.rsa.radius: 0.4 in the run, 0.7 now" in capsys.readouterr().err
+    assert snapshot(begun) == before
+
+
+def test_a_second_job_cannot_enter_a_run(train_command, begun, capsys):
+    with exclusive(begun):
+        assert main(train_command(begun)) == 1
+    assert "Another job" in capsys.readouterr().err
+
+
+def test_a_folder_of_other_files_is_left_alone(train_command, tmp_path, capsys):
+    (tmp_path / "config.json").write_text("mine")
+    assert main(train_command(tmp_path)) == 1
+    assert "something other than a run" in capsys.readouterr().err
+    assert snapshot(tmp_path) == {"config.json": b"mine"}
+
+
+def test_a_non_finite_loss_stops_the_run_and_damages_nothing(train_command, begun, monkeypatch, capsys):
+    before, forward = snapshot(begun), Mcln.forward
+
+    def diverged(model, *args):
+        with torch.no_grad():
+            model.network.box_branch.project_query.weight.fill_(torch.nan)
+        return forward(model, *args)
+
+    monkeypatch.setattr(Mcln, "forward", diverged)
+    assert main(train_command(begun)) == 1
+    assert "not finite" in capsys.readouterr().err
+    assert snapshot(begun) == before
+
+
+def test_a_full_disk_leaves_the_last_checkpoint_whole(train_command, begun, monkeypatch, capsys):
+    before, write = snapshot(begun), Path.write_bytes
+
+    def half_written(path, content):
+        write(path, content[: len(content) // 2])
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "write_bytes", half_written)
+        assert main(train_command(begun, "--steps", 2)) == 1
+    assert "No space left" in capsys.readouterr().err
+    assert snapshot(begun) | {"log.jsonl": b""} == before | {"log.jsonl": b""}
+    assert main(train_command(begun, "--steps", 2)) == 0 and len(losses(begun)) == 2
+
+
+def test_without_a_store_train_says_where_data_comes_from(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    assert main(["train", "mcln_pn2"]) == 1
+    message = capsys.readouterr().err
+    assert all(word in message for word in ("ScanNet", "prepare", "--demo")) and not list(tmp_path.iterdir())
+
+
+def test_fine_tuning_starts_from_the_other_runs_weights(train_command, tiny_run, tmp_path):
+    rate = ("--optimisation.learning-rate", 1e-12)
+    assert main(train_command(tmp_path / "tuned", "--init", tiny_run, "--seed", 5, "--steps", 1, *rate)) == 0
+    key = "network.box_branch.project_query.weight"
+    torch.testing.assert_close(
+        *(load_file(run / "last.safetensors")[key] for run in (tiny_run, tmp_path / "tuned"))
+    )
+
+
+def test_weights_of_another_model_are_refused(begun, tmp_path, capsys):
+    from safetensors.torch import save_file
+
+    save_file({"fc.weight": torch.zeros(2)}, begun / "last.safetensors")
+    assert main(["evaluate", str(begun)]) == 1
+    assert "another model" in capsys.readouterr().err
+
+
+def test_a_demo_run_finds_its_store_after_a_move(tiny_run, tmp_path):
+    shutil.copytree(tiny_run, tmp_path / "moved")
+    assert Run(tmp_path / "moved").store_path == tmp_path / "moved/data"
