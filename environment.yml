@@ -3,7 +3,6 @@
 name: mcln
 channels:
   - conda-forge
-  - nodefaults
 dependencies:
   - python=3.13
   - cuda-version=12.9

@@ -29,7 +29,8 @@ trap 'out_of_time=true; pkill -USR1 -P "$(<"$TORCHRUN_PID_FILE")"' USR1
 # Cancelled or preempted. Slurm tells the workers and requeues by itself: stay until they have saved.
 trap : TERM
 
-srun --cpus-per-task="$SLURM_CPUS_PER_TASK" \
+# Once one node has ended, --wait keeps the others from hanging on it.
+srun --wait=60 --cpus-per-task="$SLURM_CPUS_PER_TASK" \
     bash -c '[[ $SLURMD_NODENAME == "$FIRST_NODE" ]] && echo $$ >"$TORCHRUN_PID_FILE"; exec "$@"' bash \
     torchrun --nnodes="$SLURM_JOB_NUM_NODES" --nproc-per-node="${WORKERS_PER_NODE:-gpu}" \
     --rdzv-backend=c10d --rdzv-id="$SLURM_JOB_ID" \
