@@ -11,7 +11,7 @@ from mcln_sparse.errors import UserError
 from mcln_sparse.ops import batch_norm_relu, farthest_point_sample, gather_rows, scatter_mean
 from mcln_sparse.sparse.engine import Engine, EngineName
 from mcln_sparse.sparse.layers import Stage, load_engine
-from mcln_sparse.sparse.voxels import voxelise
+from mcln_sparse.sparse.voxels import in_voxels, voxelise
 
 INPUT_WIDTH = 8
 """Position within the voxel, colour, height, and a one that tells an occupied voxel from an empty one."""
@@ -71,8 +71,8 @@ class VoxelEncoder(nn.Module):
         xyz, colour = points[..., :3], points[..., 3:]
         pyramid = voxelise(xyz, self.voxel_size, len(self.stages))
         engine = self.engine_type(pyramid)
-        in_voxels, height = xyz / self.voxel_size, xyz[..., 2:]
-        inputs = torch.cat([in_voxels - in_voxels.floor() - 0.5, colour, height, torch.ones_like(height)], -1)
+        position, height = in_voxels(xyz, self.voxel_size), xyz[..., 2:]
+        inputs = torch.cat([position - position.floor() - 0.5, colour, height, torch.ones_like(height)], -1)
         features = scatter_mean(inputs.flatten(0, 1), pyramid.point_rows.flatten(), len(pyramid.keys[0]))
         levels = []
         for stage in self.stages:

@@ -1,13 +1,29 @@
 """What a sparse-convolution engine owes the layers above it."""
 
 from abc import ABC, abstractmethod
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from torch import Tensor
 
 from mcln_sparse.sparse.voxels import Pyramid
 
 EngineName = Literal["builtin", "minkowski"]
+
+
+class Epilogue(NamedTuple):
+    """What follows a convolution at inference: relu(output * scale + shift) + residual."""
+
+    scale: Tensor
+    """[out]."""
+    shift: Tensor
+    """[out]."""
+    residual: Tensor | None
+    """[voxels, out]."""
+
+    def finish(self, scaled: Tensor) -> Tensor:
+        """In place, on the output of a kernel that was multiplied by `scale`."""
+        output = scaled.add_(self.shift).relu_()
+        return output if self.residual is None else output.add_(self.residual)
 
 
 class Engine(ABC):
@@ -25,17 +41,6 @@ class Engine(ABC):
         the previous level it is the transpose of that.
         """
 
-    def infer(
-        self,
-        features: Tensor,
-        kernel: Tensor,
-        source: int,
-        target: int,
-        *,
-        scale: Tensor,
-        shift: Tensor,
-        residual: Tensor | None,
-    ) -> Tensor:
-        """relu(convolution * scale [out] + shift [out]) + residual [voxels, out], with no gradient."""
-        output = self.convolve(features, kernel * scale, source, target).add_(shift).relu_()
-        return output if residual is None else output.add_(residual)
+    def infer(self, features: Tensor, kernel: Tensor, source: int, target: int, epilogue: Epilogue) -> Tensor:
+        """`convolve`, then the epilogue, with no gradient. An engine may fuse them."""
+        return epilogue.finish(self.convolve(features, kernel * epilogue.scale, source, target))

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from mcln_sparse.ops import batch_norm_relu
 from mcln_sparse.sparse.builtin import BuiltinEngine
-from mcln_sparse.sparse.engine import Engine, EngineName
+from mcln_sparse.sparse.engine import Engine, EngineName, Epilogue
 from mcln_sparse.sparse.minkowski import MinkowskiEngine, import_minkowski
 
 
@@ -36,7 +36,7 @@ class SparseLayer(nn.Module):
         assert norm.running_mean is not None and norm.running_var is not None
         scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
         shift = norm.bias - norm.running_mean * scale
-        return engine.infer(features, self.kernel, *levels, scale=scale, shift=shift, residual=residual)
+        return engine.infer(features, self.kernel, *levels, Epilogue(scale, shift, residual))
 
 
 class ResidualBlock(nn.Module):

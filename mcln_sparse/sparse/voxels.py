@@ -54,9 +54,14 @@ class Pyramid:
         return torch.where(in_reach & (keys[rows] == wanted), rows, -1)
 
 
+def in_voxels(xyz: Tensor, voxel_size: float) -> Tensor:
+    """xyz / voxel_size, rounded alike on every device: torch divides by a number differently on CUDA."""
+    return xyz * (1 / voxel_size)
+
+
 def voxelise(xyz: Tensor, voxel_size: float, levels: int) -> Pyramid:
     """xyz: [B, N, 3], in the unit of `voxel_size`. A point lies in the voxel floor(xyz / voxel_size)."""
-    cells = (xyz / voxel_size).floor_()
+    cells = in_voxels(xyz, voxel_size).floor_()
     if not cells.abs().max() < REACH:
         raise UserError(
             f"A point is not finite, or lies more than {REACH * voxel_size:g} m from the origin, the limit "

@@ -1,6 +1,10 @@
 import pytest
 import torch
+from torch.testing import assert_close
 
+from mcln_sparse.ops import plain_torch
+from mcln_sparse.sparse.builtin import BuiltinEngine
+from mcln_sparse.sparse.engine import Epilogue
 from mcln_sparse.sparse.voxels import voxelise
 
 
@@ -42,3 +46,27 @@ def differentiate():
         return [tensor.detach().float().cpu() for tensor in (output, *gradients)]
 
     return run
+
+
+@pytest.fixture(scope="session")
+def check_against_float64(make_operands, differentiate):
+    """Compares the built-in engine's output, gradients and fused inference with plain torch."""
+
+    def check(pyramid, levels, widths, dtype):
+        # Rounded first, so that the only errors left are the float32 sums' and one rounding of the result.
+        features, kernel, gradient = (each.to(dtype) for each in make_operands(pyramid, *levels, *widths))
+        epilogue = Epilogue(kernel[0, 0].float() * 30, kernel[1, 0].float(), gradient)
+        engine = BuiltinEngine(pyramid)
+        results = differentiate(engine.convolve, (features, kernel.float(), gradient), *levels)
+        results.append(engine.infer(features, kernel.float(), *levels, epilogue).float().cpu())
+        with plain_torch():
+            engine, wide = BuiltinEngine(pyramid), (features.double(), kernel.double(), gradient)
+            expected = differentiate(engine.convolve, wide, *levels)
+            expected.append(engine.infer(*wide[:2], *levels, epilogue).float().cpu())
+        rounding = torch.finfo(dtype).eps
+        for result, wanted, relative in zip(
+            results, expected, (rounding, rounding, 0, rounding), strict=True
+        ):
+            assert_close(result, wanted, rtol=relative, atol=1e-5 * wanted.abs().max().item())
+
+    return check

@@ -9,6 +9,7 @@ from torch.testing import assert_close
 
 from mcln_sparse.errors import UserError
 from mcln_sparse.ops import plain_torch
+from mcln_sparse.sparse.engine import Epilogue
 from mcln_sparse.sparse.layers import load_engine
 
 LEVELS = [(0, 0), (1, 1), (2, 2), (0, 1), (1, 2), (1, 0), (2, 1)]
@@ -50,9 +51,8 @@ def test_inference_applies_the_folded_norm(engine_type, with_residual, make_pyra
     features, kernel, residual = make_operands(pyramid, 1, 0, 6, 40)
     scale, shift = residual[:2]
     expected = (dense_convolution(pyramid, features, kernel, 1, 0) * scale + shift).relu()
-    output = engine_type(pyramid).infer(
-        features, kernel, 1, 0, scale=scale, shift=shift, residual=residual if with_residual else None
-    )
+    epilogue = Epilogue(scale, shift, residual if with_residual else None)
+    output = engine_type(pyramid).infer(features, kernel, 1, 0, epilogue)
     assert_close(output, expected + residual * with_residual)
 
 

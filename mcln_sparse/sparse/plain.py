@@ -1,4 +1,4 @@
-"""Kernel maps in plain torch.
+"""Kernel maps and convolution in plain torch: the kernels' oracles, and their fallback.
 
 A *table* is [offsets, target voxels] int32: the source row that each offset of the kernel reads, or -1.
 """
@@ -50,3 +50,13 @@ def parent_table(keys: Tensor, parents: Tensor) -> Tensor:
     """The table of a transposed stride-2 convolution to the level with these keys."""
     table = keys.new_full((8, len(keys)), -1, dtype=torch.int32)
     return table.scatter_(0, (keys & 7)[None], parents.int()[None])
+
+
+def convolve(features: Tensor, kernel: Tensor, table: Tensor) -> Tensor:
+    offsets, targets = (table >= 0).nonzero(as_tuple=True)
+    counts = offsets.bincount(minlength=len(table)).tolist()
+    gathered = features.index_select(0, table[offsets, targets]).split(counts)
+    weights = kernel.to(features.dtype)
+    products = torch.cat([rows @ weight for rows, weight in zip(gathered, weights, strict=True)])
+    wide = products.to(torch.promote_types(products.dtype, torch.float32))
+    return wide.new_zeros(table.shape[1], kernel.shape[2]).index_add_(0, targets, wide).to(features.dtype)

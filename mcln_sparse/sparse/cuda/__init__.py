@@ -1,0 +1,1 @@
+"""The built-in engine's Triton kernels."""
