@@ -93,7 +93,7 @@ def _scanrefer_sentence(row: object) -> Sentence:
 def _table_rows(
     path: Path, required: tuple[str, ...]
 ) -> Iterator[tuple[int, tuple[int, list[str], list[str]]]]:
-    """For each row that is not blank: its number in a spreadsheet, then its index, the header and its cells."""
+    """For each row that is not blank: its number in a spreadsheet, and (index, header, cells)."""
     try:
         text = _read(path).decode("utf-8-sig")
     except UnicodeDecodeError as error:
@@ -116,7 +116,7 @@ def _table_rows(
                     raise UserError(f"{path} needs exactly one column named each of: {', '.join(faulty)}.")
     except csv.Error as error:
         raise UserError(
-            f"{path}, row {number + 1}: {error}. The file is cut short or has a stray quote; download it again."
+            f"{path}, row {number + 1}: {error}. The file is cut short or has a stray quote. Restore it."
         ) from None
 
 
@@ -129,7 +129,7 @@ def _referit_sentence(entry: tuple[int, list[str], list[str]]) -> Sentence:
         scene_id=_cell(row, "scan_id"),
         object_id=_integer(_cell(row, "target_id"), "target_id"),
         ann_id=str(index),
-        text=row["utterance"],
+        text=row["utterance"].strip(),
         object_name=_class_name(_cell(row, "instance_type")),
         tokens=_words(row["tokens"]) if "tokens" in row else (),
         distractor_ids=_distractors(row),

@@ -7,14 +7,15 @@ def _words(text: str) -> frozenset[str]:
 
 ARTICLES = _words("the a an")
 DETERMINERS = ARTICLES | _words(
-    "this that these those another each every any some no both either neither all its their your my our his her"
+    """this that these those another each every any some no both either neither all its their your my our
+    his her"""
 )
 NUMBERS = _words("two three four five six seven eight nine ten eleven twelve several many few multiple")
 PREPOSITIONS = _words(
-    """aboard about above across after against along alongside amid among amongst around at atop before behind
-    below beneath beside besides between beyond by down during except for from in inside into like near nearby
-    of off on onto opposite out outside over past than through to toward towards under underneath unlike up upon
-    via with within without"""
+    """aboard about above across after against along alongside amid among amongst around at atop before
+    behind below beneath beside besides between beyond by down during except for from in inside into like
+    near nearby of off on onto opposite out outside over past than through to toward towards under
+    underneath unlike up upon via with within without"""
 )
 NEARNESS = _words(
     "next close closer closest nearer nearest far farther farthest further furthest adjacent away"
@@ -32,9 +33,9 @@ FUNCTION_WORDS = (
     | BE
     | HAVE
     | _words(
-        """and or but nor not then also just only very too please yes ok okay do does did will would shall should
-        could may might must i me you we us he him she it they them itself yourself there here what how 's
-        something anything nothing everything"""
+        """and or but nor not then also just only almost very too please yes ok okay do does did will would
+        shall should could may might must i me you we us he him she it they them itself yourself there here
+        what how 's something anything nothing everything"""
     )
 )
 PRONOUNS = _words("this it which there these those")
@@ -55,17 +56,21 @@ SURROUNDINGS = _words("wall floor ceiling ground")
 """Objects, but seldom the one that is meant."""
 
 COLOURS = _words(
-    """black white gray grey brown red green blue yellow orange pink purple beige tan cream silver gold golden
-    maroon navy teal turquoise violet dark"""
+    """black white gray grey brown red green blue yellow orange pink purple beige tan cream silver gold
+    golden maroon navy teal turquoise violet dark"""
 )
 PORTIONS = _words(
     "set pair group stack pile row line bunch cluster couple piece part portion section half kind type sort"
 )
 """In "a pile of books", the books are the object."""
-POSITIONS = _words(
-    """left right front back rear top bottom middle center centre side end edge corner hand north south east west
-    northeast northwest southeast southwest leftmost rightmost most direction way position location spot place
-    distance level angle view perspective foot head base first second third fourth fifth last other"""
+RANKS = _words(
+    """left right front rear top bottom middle center centre hand north south east west northeast northwest
+    southeast southwest leftmost rightmost most first second third fourth fifth last other"""
+)
+"""They say which one is meant and are never part of its name."""
+POSITIONS = RANKS | _words(
+    """back side end edge corner direction way position location spot place distance level angle view
+    perspective foot head base"""
 )
 PLACES = _words(
     """room area space scene kitchen bathroom restroom bedroom office hall hallway corridor lobby classroom
@@ -73,7 +78,8 @@ PLACES = _words(
 )
 PROPERTIES = _words(
     """color colour shade shape size height width length style design pattern texture material appearance
-    rectangle square circle oval triangle cube prism cylinder sphere inch meter metre answer choice option"""
+    rectangle square circle oval triangle cube prism cylinder sphere inch meter metre answer choice
+    option"""
 )
 COMPARISONS = _words(
     """bigger biggest larger largest smaller smallest taller tallest shorter shortest longer longest higher

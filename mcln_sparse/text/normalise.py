@@ -10,6 +10,7 @@ NORMALISER_VERSION = 1
 
 # Each character maps to one character, so offsets survive.
 _PLAIN = str.maketrans("‘’`´ʼ“”„‐‑–—", "'''''\"\"\"----")
+_PLAIN |= {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}  # full-width ASCII
 _LETTER = r"(?:[^\W_]|[\u0300-\u036f])"
 _WORD = re.compile(
     rf"""(?:o'clock | n't | '(?:s|m|re|ve|ll|d)) (?!{_LETTER})
@@ -86,20 +87,20 @@ def normalise(text: str) -> Normalised:
         word, (start, end) = match[0].lower(), match.span()
         if not word.isprintable():
             continue
-        if word in _AFTER_IT_IS and words[-1:] == ["its"]:
-            first_start, last_end = spans[-1]
+        before = words[-1] if words else ""
+        if word == "n't" and before in _BEFORE_NOT:
+            words[-1] = _BEFORE_NOT[before]
+        word = _S_AFTER.get(before, word) if word == "'s" else _ENDINGS.get(word, word)
+        if before == "its" and word in _AFTER_IT_IS:
+            its_start, its_end = spans[-1]
             words[-1:] = "it", "is"
-            spans[-1:] = (first_start, last_end - 1), (last_end - 1, last_end)
+            spans[-1:] = (its_start, its_end - 1), (its_end - 1, its_end)
         if word in _RUN_TOGETHER:
             cut, first, word = _RUN_TOGETHER[word]
             words.append(first)
             spans.append((start, start + cut))
             start += cut
-        elif word == "n't" and words:
-            words[-1] = _BEFORE_NOT.get(words[-1], words[-1])
-        elif word == "'s" and words:
-            word = _S_AFTER.get(words[-1], word)
-        words.append(_ENDINGS.get(word, word))
+        words.append(word)
         spans.append((start, end))
     return Normalised(words, spans)
 

@@ -32,11 +32,11 @@ def parse_roles(texts: Sequence[str]) -> list[Roles]:
     if isinstance(texts, str):
         raise TypeError("parse_roles takes a list of texts: call parse_roles([text])")
     pipeline = _pipeline()
-    sentences = [_opening(normalise(text)) for text in texts]
-    docs = pipeline.pipe(
-        (Doc(pipeline.vocab, words=_disguise(sentence.words)) for sentence in sentences), batch_size=128
-    )
-    return [_roles(doc, sentence) for doc, sentence in zip(docs, sentences, strict=True)]
+    sentences = {text: _opening(normalise(text)) for text in dict.fromkeys(texts)}  # templates repeat
+    docs = (Doc(pipeline.vocab, words=_disguise(sentence.words)) for sentence in sentences.values())
+    parsed = pipeline.pipe(docs, batch_size=128)
+    roles = dict(zip(sentences, map(_roles, parsed, sentences.values()), strict=True))
+    return [roles[text] for text in texts]
 
 
 def _opening(sentence: Normalised) -> Normalised:
@@ -47,14 +47,17 @@ def _opening(sentence: Normalised) -> Normalised:
 
 def _disguise(words: list[str]) -> list[str]:
     """Show spaCy "bin" for the noun "can", which it would take for the verb and build the parse around."""
-    shown = list(words)
-    for index, (before, word, after) in enumerate(zip(["", *words], words, [*words[1:], ""], strict=False)):
-        if word == "can" and (before in english.ARTICLES or before not in english.FUNCTION_WORDS):
-            # The verb "can" is followed by a bare verb.
-            is_open_class = is_word(after) and after not in english.FUNCTION_WORDS | english.NEARNESS
-            if after not in ("be", "not") and (not is_open_class or after.endswith(("s", "ed", "ing"))):
-                shown[index] = "bin"
-    return shown
+    return ["bin" if word == "can" and _is_noun_can(words, i) else word for i, word in enumerate(words)]
+
+
+def _is_noun_can(words: list[str], index: int) -> bool:
+    """The verb follows a pronoun or opens a question, and a bare verb comes after it."""
+    before = words[index - 1] if index else ""
+    after = next((word for word in words[index + 1 :] if word != "not" and not word.endswith("ly")), "")
+    if before in english.FUNCTION_WORDS - english.ARTICLES or after in ("be", "have", "i", "you", "we"):
+        return False
+    never_bare_verb = english.FUNCTION_WORDS | english.NEARNESS | english.RANKS
+    return not is_word(after) or after in never_bare_verb or after.endswith(("s", "ed", "ing"))
 
 
 def _roles(doc: Doc, sentence: Normalised) -> Roles:

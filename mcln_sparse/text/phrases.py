@@ -95,6 +95,10 @@ def _is_adjective(token: Token) -> bool:
     return token.text in english.COLOURS or token.tag_ in ("JJ", "JJR", "JJS", "RBR", "RBS")
 
 
+def _is_modifier(token: Token) -> bool:
+    return _is_adjective(token) or token.tag_ in ("VBN", "VBD")
+
+
 def _may_open(token: Token) -> bool:
     if not _is_content(token.text):
         return False
@@ -118,8 +122,10 @@ def _continues(token: Token) -> bool:
     if before.text in _JOINERS:
         return True
     more_follows = _is_content(after) and after not in _PHRASE_ENDERS
+    if token.text == '"':
+        return more_follows
     if token.text in (",", "and", "or"):  # "a large, round table"
-        return _is_adjective(before) and before.text not in english.POSITIONS and more_follows
+        return _is_modifier(before) and before.text not in english.POSITIONS and more_follows
     if not _is_content(token.text) or before.text in english.PLACEHOLDERS:
         return False
     if token.text in _PHRASE_ENDERS and after in english.DETERMINERS:
@@ -136,23 +142,29 @@ def _continues(token: Token) -> bool:
 
 
 def _head(run: list[Token]) -> Token | None:
-    last = run[-1]
-    if is_among(last, english.PLACEHOLDERS | english.PORTIONS):
-        return last
-    # Whatever its tag, the last word is a noun where nothing else could be: "the oven", "towel by the door".
-    opens_sentence = word_at(run[0], -1) in ("", ".", "this")
-    may_be_noun = _is_determined(run[0]) or opens_sentence or last.tag_.startswith("NN")
-    is_modifier = last.tag_ in _PARTICIPLES or (len(run) > 1 and last.tag_ in ("JJR", "JJS", "RBR", "RBS"))
+    """The noun of a run of words, which may end in words that follow it: "towel hanging"."""
+    if is_among(run[-1], english.STAND_INS | english.PORTIONS) and not any(map(_is_noun, run[-2:-1])):
+        return run[-1]
     nouns = [token for token in run if _is_noun(token)]
-    if names_object(last) and may_be_noun and not is_modifier and not (nouns and _is_adjective(last)):
+    while len(run) > 1 and (run[-1].tag_ in _PARTICIPLES or (nouns and _trails(run[-1]))):
+        run = run[:-1]
+    # Whatever its tag, the last word is a noun where nothing else could be: "the oven", "towel by the door".
+    last = run[-1]
+    opens_sentence = word_at(run[0], -1) in ("", ".", "this") and last.tag_ not in ("VBN", "VBD")
+    if names_object(last) and (_is_determined(run[0]) or opens_sentence or _is_noun(last)):
         return last
     nouns = nouns or [token for token in run if token.tag_.startswith("NN")]
     return nouns[-1] if nouns else None
 
 
+def _trails(token: Token) -> bool:
+    """Whether a word after a noun describes it: "the chair, brown and wooden"."""
+    return _is_adjective(token) or not _is_content(token.text)
+
+
 def _is_compound(token: Token) -> bool:
-    if token.text in english.COLOURS | english.CHOOSING or not _is_content(token.text):
+    if token.text in english.COLOURS | english.RANKS | english.CHOOSING or not _is_content(token.text):
         return False
-    if word_at(token, -1) == "-":  # "the left-hand door"
+    if word_at(token, -1) == "-" or _is_adjective(token):
         return False
     return token.dep_ == "compound" or (_is_noun(token) and token.dep_ != "amod")

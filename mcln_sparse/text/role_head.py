@@ -23,7 +23,9 @@ class RoleHead(nn.Module):
         )
         self.onward = nn.LSTM(width, width // 2, batch_first=True)
         self.reverse = nn.LSTM(width, width // 2, batch_first=True)
-        self.classify = nn.Sequential(nn.Linear(2 * width, width), nn.GELU(), nn.Linear(width, len(ROLE_NAMES)))
+        self.classify = nn.Sequential(
+            nn.Linear(2 * width, width), nn.GELU(), nn.Linear(width, len(ROLE_NAMES))
+        )
 
     def forward(self, features: Tensor, mask: Tensor) -> Tensor:
         """Logits [M, L, 5] from frozen text features [M, L, text_width].
@@ -65,7 +67,9 @@ def decode_roles(logits: Tensor, tokens: Tokens) -> Roles:
     chosen[:, 0] = chosen[main] = False
     chosen[main, 0] = True
     spans = tokens.normalised.spans
-    return Roles(**{name: [spans[i] for i in np.flatnonzero(chosen[:, r])] for r, name in enumerate(ROLE_NAMES)})
+    return Roles(
+        **{name: [spans[i] for i in np.flatnonzero(chosen[:, r])] for r, name in enumerate(ROLE_NAMES)}
+    )
 
 
 def _best_run(scores: np.ndarray, allowed: np.ndarray) -> slice:

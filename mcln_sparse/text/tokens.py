@@ -113,8 +113,8 @@ def _load(name: str) -> tokenizers.Tokenizer:
         return tokenizers.Tokenizer.from_file(_locate(name))
     except Exception as error:  # the tokenizers library raises nothing narrower
         raise UserError(
-            f"Cannot load the tokenizer of {name} ({error}). Connect to the internet once, or run "
-            f"`hf download {name}` on a connected machine and copy its Hugging Face cache here."
+            f"Cannot load the tokenizer of {name!r}. Run `mcln doctor --download` once on a machine with "
+            "internet access and the same home folder, or name a folder that holds its tokenizer.json."
         ) from error
 
 
