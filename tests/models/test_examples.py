@@ -88,7 +88,7 @@ def test_the_anchor_is_a_second_target_that_only_its_noun_names(store):
 
 def test_a_target_box_and_mask_lie_on_the_targets_points(store):
     batch = make_examples(store, resample=False, augment=False, points=8192).batch([Group((0,), seed=0)])
-    on_target = batch.instances[0] == batch.targets.object_ids[0]
+    on_target = batch.objects.of_point[0] == batch.targets.object_ids[0]
     xyz = batch.scenes.points[0, on_target, :3]
     box = torch.cat([(xyz.amin(0) + xyz.amax(0)) / 2, xyz.amax(0) - xyz.amin(0)])
     assert ops.box_iou(box, batch.targets.boxes[0]) > 0.999

@@ -32,6 +32,7 @@ def load_batch(scene, case, two_stage):
     detections = Detections(scene["detected_boxes"], scene["detected_classes"])
     loaded = LoadedScene(
         labels=("",) * len(targets),
+        classes=(0,) * len(targets),
         points=scene["points"],
         superpoints=scene["superpoints"],
         instances=case["target_of_point"].astype(np.int32),

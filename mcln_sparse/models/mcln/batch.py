@@ -86,10 +86,21 @@ class Targets:
 
 
 @dataclass(frozen=True)
+class Objects:
+    """All labelled objects of the scenes, by id."""
+
+    of_point: Tensor
+    """[B, N]: each point's object id, or -1."""
+    boxes: Tensor
+    """[B, objects, 6]."""
+    classes: Tensor
+    """[B, objects] int64, or -1 outside the vocabulary."""
+
+
+@dataclass(frozen=True)
 class TrainingBatch:
     scenes: Scenes
-    instances: Tensor
-    """[B, N]: each point's object id, or -1."""
+    objects: Objects
     texts: Texts
     targets: Targets
     roles: Tensor
@@ -99,4 +110,8 @@ class TrainingBatch:
 
     @property
     def counts(self) -> dict[str, int]:
-        return {"sentences": len(self.recurring), "targets": len(self.targets.sentence)}
+        return {
+            "scenes": len(self.scenes.points),
+            "sentences": len(self.recurring),
+            "targets": len(self.targets.sentence),
+        }

@@ -110,3 +110,19 @@ class LossConfig:
 
     def __post_init__(self) -> None:
         require_positive(self, "published_devices")
+
+
+@dataclass(frozen=True, kw_only=True)
+class AdditionsConfig:
+    """What MCLN does not have. All are off by default."""
+
+    box_from_mask: float = 0
+    """Share of the answer's box that comes from the extent of its mask."""
+    trim_mask: bool = False
+    """Drop the mask's superpoints that lie well outside the box, such as those of a lookalike."""
+    seed_supervision: float = 0
+    """Weight of a loss that has every seed predict the class and the box of the object that it lies on."""
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.box_from_mask <= 1:
+            raise UserError(f"box_from_mask is {self.box_from_mask}; it must be between 0 and 1.")

@@ -11,7 +11,7 @@ from mcln_sparse.data.batching import Examples, Group, stack_padded
 from mcln_sparse.data.points import object_boxes, point_features, sample_vertices
 from mcln_sparse.data.store import Store
 from mcln_sparse.models.mcln import box_stream
-from mcln_sparse.models.mcln.batch import BoxStream, Scenes, Targets, Texts, TrainingBatch
+from mcln_sparse.models.mcln.batch import BoxStream, Objects, Scenes, Targets, Texts, TrainingBatch
 from mcln_sparse.models.mcln.config import ExamplesConfig, InputConfig
 from mcln_sparse.models.mcln.prompts import draw_prompt, prompted_scenes
 from mcln_sparse.structures import ROLE_NAMES, Roles, Scene, Sentence
@@ -27,6 +27,7 @@ class LoadedScene:
     """One augmented visit to a scene."""
 
     labels: tuple[str, ...]
+    classes: tuple[int, ...]
     points: np.ndarray
     """[N, 6]."""
     superpoints: np.ndarray
@@ -140,7 +141,9 @@ class MclnExamples(Examples):
         corrupt = rng if augment and mode == "butd" and self.config.corrupt_detections else None
         stream = box_stream.fill_slots(detections, corrupt) if detections else None
         points = point_features(xyz, rgb)
-        return LoadedScene(scene.labels, points, scene.superpoints.take(chosen), instances, boxes, stream)
+        return LoadedScene(
+            scene.labels, scene.classes, points, scene.superpoints.take(chosen), instances, boxes, stream
+        )
 
     def load_sentence(self, index: int, scene: LoadedScene) -> LoadedText:
         sentence = self.sentences[index]
@@ -154,10 +157,9 @@ class MclnExamples(Examples):
 
     def has_neighbour(self, scene: LoadedScene, target: int, category: str) -> bool:
         """Whether another object of the category's class lies within reach of the target."""
-        class_of = self.store.vocabulary.class_of
+        wanted = self.store.vocabulary.class_of.get(category)
         near = np.linalg.norm(scene.boxes[:, :3] - scene.boxes[target, :3], axis=1) < ANCHOR_REACH
-        others = (scene.labels[i] for i in np.flatnonzero(near) if i != target)
-        return category in class_of and any(class_of.get(label) == class_of[category] for label in others)
+        return any(scene.classes[i] == wanted for i in np.flatnonzero(near) if i != target)
 
     def load_prompt(self, scene: LoadedScene, rng: np.random.Generator) -> LoadedText:
         prompt = draw_prompt(scene.labels, self.store.vocabulary, rng)
@@ -206,7 +208,11 @@ def collate(
     )
     return TrainingBatch(
         scenes=stacked_scenes,
-        instances=stack_padded([scene.instances for scene in scenes]),
+        objects=Objects(
+            of_point=stack_padded([scene.instances for scene in scenes]),
+            boxes=stack_padded([scene.boxes for scene in scenes]),
+            classes=stack_padded([np.array(scene.classes, np.int64) for scene in scenes], fill=-1),
+        ),
         texts=stacked_texts,
         targets=targets,
         roles=stack_rows([text.roles for text in texts], *role_shape),

@@ -6,21 +6,18 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from mcln_sparse import ops
 from mcln_sparse.backbones.base import BackboneConfig
 from mcln_sparse.backbones.pointnet2 import PointNet2Config
-from mcln_sparse.data.batching import Examples, stack_padded, to_device
-from mcln_sparse.data.points import object_boxes, point_features, sample_vertices
+from mcln_sparse.data.batching import Examples, to_device
 from mcln_sparse.data.store import Store
 from mcln_sparse.errors import UserError
 from mcln_sparse.models.base import Facts, GroundingModel, ModelConfig, ParameterGroup
-from mcln_sparse.models.mcln import answers, box_stream
-from mcln_sparse.models.mcln.batch import BoxStream, Scenes, Texts, TrainingBatch
+from mcln_sparse.models.mcln.batch import Texts, TrainingBatch
 from mcln_sparse.models.mcln.config import (
+    AdditionsConfig,
     AsaConfig,
     ExamplesConfig,
     InputConfig,
@@ -29,11 +26,13 @@ from mcln_sparse.models.mcln.config import (
     TransformerConfig,
 )
 from mcln_sparse.models.mcln.examples import MclnExamples
-from mcln_sparse.models.mcln.network import Network, SceneCode
+from mcln_sparse.models.mcln.inference import EncodedScene, encode_scene, rank_candidates
+from mcln_sparse.models.mcln.network import Network
 from mcln_sparse.models.mcln.objective import loss_terms, total_loss
 from mcln_sparse.models.mcln.pretrained import load_backbone
+from mcln_sparse.models.mcln.seed_supervision import SeedHead
 from mcln_sparse.models.optimisation import CosineSchedule, Optimisation
-from mcln_sparse.structures import Candidate, Prediction, Roles, Scene
+from mcln_sparse.structures import Prediction, Roles, Scene
 from mcln_sparse.text import parse_roles
 from mcln_sparse.text.encoder import TEXT_WIDTH, TextEncoder, TextEncoderConfig
 from mcln_sparse.text.role_head import ROLE_HEAD_RATE, RoleHead, decode_roles, role_loss
@@ -63,6 +62,7 @@ class MclnConfig(ModelConfig):
     asa: AsaConfig = AsaConfig()
     loss: LossConfig = LossConfig()
     examples: ExamplesConfig = ExamplesConfig()
+    additions: AdditionsConfig = AdditionsConfig()
 
     def __post_init__(self) -> None:
         if not self.transformer.queries <= self.backbone.seeds <= self.inputs.points:
@@ -106,14 +106,6 @@ class MclnConfig(ModelConfig):
         )
 
 
-@dataclass(frozen=True)
-class EncodedScene:
-    code: SceneCode
-    stream: BoxStream | None
-    vertex_superpoints: np.ndarray
-    """[V]: the superpoint whose logit each vertex takes."""
-
-
 class Mcln(GroundingModel):
     answers = "region"
 
@@ -124,6 +116,8 @@ class Mcln(GroundingModel):
         backbone = config.backbone.build(config.transformer.width)
         two_stage = config.inputs.box_stream != "none"
         self.network = Network(backbone, config.transformer, config.rsa, two_stage, config.asa.fusion)
+        if config.additions.seed_supervision:
+            self.network.seed_head = SeedHead(config.transformer.width, max(len(self.class_names), 1))
         self.role_head = RoleHead(TEXT_WIDTH) if config.role_head else None
 
     @cached_property
@@ -161,7 +155,7 @@ class Mcln(GroundingModel):
         config = self.config
         features = self.text_encoder.encode_for_training(batch.texts.ids, batch.recurring)
         terms = loss_terms(self.network, batch, features, totals, config.loss, config.asa, self.autocast())
-        loss = total_loss(terms, config.loss, heads=config.transformer.decoder_layers + 1)
+        loss = total_loss(terms, config.loss, config.additions, heads=config.transformer.decoder_layers + 1)
         if self.role_head is not None:
             with self.autocast():
                 logits = self.role_head(features, batch.texts.words)
@@ -172,31 +166,17 @@ class Mcln(GroundingModel):
 
     @torch.no_grad()
     def encode(self, scene: Scene) -> EncodedScene:
-        mode = self.config.inputs.box_stream
-        box_stream.check_stream(scene, mode)
-        sample = sample_vertices(len(scene.xyz), self.config.inputs.points)
-        xyz = scene.xyz.take(sample, 0)
-        detections = scene.detections if mode == "butd" else None
-        if mode in ("butd_cls", "butd_gt") and scene.instances is not None:
-            boxes = object_boxes(xyz, scene.instances[sample], len(scene.labels))
-            detections = box_stream.true_boxes(scene, boxes, mode)
-        stream = box_stream.fill_slots(detections) if detections else None
-        scenes = Scenes.stack(
-            [point_features(xyz, scene.rgb.take(sample, 0))], [scene.superpoints[sample]], stream
-        )
-        scenes = to_device(scenes, self.device)
         with self.autocast():
-            code = self.network.encode_scenes(scenes)
-        return EncodedScene(code, scenes.stream, answers.vertex_superpoints(scene, sample))
+            return encode_scene(self.network, scene, self.config.inputs, self.config.additions, self.device)
 
     def predict(self, encoded: EncodedScene, texts: Sequence[str], top_k: int = 1) -> list[Prediction]:
-        return self.answer_all(encoded, texts, top_k, filtered=False)
+        return self.answer(encoded, texts, top_k, filtered=False)
 
     def predict_as_published(self, encoded: EncodedScene, texts: Sequence[str]) -> list[Prediction]:
-        return self.answer_all(encoded, texts, 1, filtered=self.config.inputs.box_stream == "butd_cls")
+        return self.answer(encoded, texts, 1, filtered=self.config.inputs.box_stream == "butd_cls")
 
     @torch.no_grad()
-    def answer_all(
+    def answer(
         self, scene: EncodedScene, texts: Sequence[str], top_k: int, filtered: bool
     ) -> list[Prediction]:
         tokens = [self.tokenizer.encode(text) for text in texts]
@@ -205,15 +185,21 @@ class Mcln(GroundingModel):
         predictions: dict[int, Prediction] = {}
         with self.autocast():  # one context, so that weights are converted once
             for start in range(0, len(tokens), TEXT_CHUNK):
-                chunk = by_length[start : start + TEXT_CHUNK]
-                read = self.stack([tokens[i] for i in chunk])
+                rows = by_length[start : start + TEXT_CHUNK]
+                chunk = [tokens[row] for row in rows]
+                read = self.stack(chunk)
                 features = self.text_encoder.encode(read.ids)
-                roles = self.read_roles([tokens[i] for i in chunk], features, read.words)
-                for part in (slice(at, at + size) for at in range(0, len(chunk), size)):
-                    some = [tokens[i] for i in chunk[part]]
-                    found = self.answer(scene, some, features[part], roles[part], top_k, filtered)
-                    predictions.update(zip(chunk[part], found, strict=True))
-        return [predictions[i] for i in range(len(tokens))]
+                roles = self.read_roles(chunk, features, read.words)
+                maps = list(map(Tokens.role_maps, chunk, roles))
+                ranked = []
+                for part in (slice(at, at + size) for at in range(0, len(rows), size)):
+                    inputs = (self.stack(chunk[part]), features[part], maps[part])
+                    ranked += rank_candidates(
+                        self.network, scene, *inputs, self.config.additions, top_k, filtered
+                    )
+                for row, candidates, its_roles in zip(rows, ranked, roles, strict=True):
+                    predictions[row] = Prediction(candidates=candidates, roles=its_roles)
+        return [predictions[row] for row in range(len(tokens))]
 
     def stack(self, tokens: Sequence[Tokens]) -> Texts:
         texts = Texts.stack([row.ids for row in tokens], [0] * len(tokens), self.config.inputs.pad_token)
@@ -223,42 +209,3 @@ class Mcln(GroundingModel):
         if self.role_head is None:
             return parse_roles([row.text for row in tokens])
         return list(map(decode_roles, self.role_head(features, words).cpu(), tokens))
-
-    def answer(
-        self,
-        scene: EncodedScene,
-        tokens: Sequence[Tokens],
-        features: Tensor,
-        roles: Sequence[Roles],
-        top_k: int,
-        filtered: bool,
-    ) -> list[Prediction]:
-        texts = self.stack(tokens)
-        length = texts.words.shape[1]
-        maps = [row.role_maps(its_roles).T for row, its_roles in zip(tokens, roles, strict=True)]
-        role_maps = stack_padded(maps).mT.to(self.device)
-        role_maps = torch.nn.functional.pad(role_maps, (0, length - role_maps.shape[2]))
-
-        context = self.network.read(scene.code, texts, features[:, :length])
-        output = self.network.box_branch(context, all_heads=False)
-        boxes = torch.cat([output.boxes[-1, ..., :3], output.boxes[-1, ..., 3:].clamp(min=0)], -1)
-        with torch.autocast(self.device.type, enabled=False):
-            scores = answers.query_scores(output.similarities()[-1], role_maps, texts.counted)
-        chosen, best = answers.distinct_best(scores, boxes, top_k)
-        masks = self.network.masks(scene.code, context, output.queries, chosen).fused() > 0
-        if filtered and scene.stream is not None:  # the authors filter the box, but not the mask
-            scores = answers.keep_near_given(scores, boxes, scene.stream.boxes[scene.stream.valid])
-            chosen, best = answers.distinct_best(scores, boxes, top_k)
-
-        columns = (tensor.cpu().numpy() for tensor in (ops.gather_rows(boxes, chosen), best, masks))
-        return [
-            Prediction(
-                candidates=[
-                    Candidate(box=box, score=float(score), mask=mask[scene.vertex_superpoints])
-                    for box, score, mask in zip(*ranked, strict=True)
-                    if score != -np.inf
-                ],
-                roles=its_roles,
-            )
-            for its_roles, *ranked in zip(roles, *columns, strict=True)
-        ]

@@ -38,6 +38,7 @@ class Network(nn.Module):
         self.box_branch = BoxBranch(config, two_stage)
         self.rsa = Rsa(rsa, config.width, backbone.dense_width)
         self.mask_branch = MaskBranch(config, fusion)
+        self.seed_head: nn.Module | None = None
 
     def encode_scenes(self, scenes: Scenes) -> SceneCode:
         seeds = self.backbone(scenes.points)

@@ -8,7 +8,7 @@ from torch import Tensor
 from mcln_sparse.models.mcln import losses
 from mcln_sparse.models.mcln.asa import alignment_losses
 from mcln_sparse.models.mcln.batch import TrainingBatch
-from mcln_sparse.models.mcln.config import AsaConfig, LossConfig
+from mcln_sparse.models.mcln.config import AdditionsConfig, AsaConfig, LossConfig
 from mcln_sparse.models.mcln.matcher import match
 from mcln_sparse.models.mcln.network import Network
 
@@ -54,13 +54,19 @@ def loss_terms(
         logits["text"], logits["query"], query_boxes, targets, code.superpoints, texts.scene, asa
     )
 
-    seed_objects = batch.instances.gather(1, code.seeds.indices)[texts.scene]
+    seed_objects = batch.objects.of_point.gather(1, code.seeds.indices)[texts.scene]
     kps = losses.kps_loss(output.kps_logits, context.seed_xyz, seed_objects, targets)
     per_target = {name: value / max(totals["targets"], 1) for name, value in terms.items()}
-    return {"kps": kps / totals["sentences"], **per_target}
+    terms = {"kps": kps / totals["sentences"], **per_target}
+    if network.seed_head is not None:
+        with autocast:
+            terms["seeds"] = network.seed_head(code.seeds, batch.objects) / totals["scenes"]
+    return terms
 
 
-def total_loss(terms: Mapping[str, Tensor], config: LossConfig, heads: int) -> Tensor:
+def total_loss(
+    terms: Mapping[str, Tensor], config: LossConfig, additions: AdditionsConfig, heads: int
+) -> Tensor:
     per_head = {
         "position": config.language,
         "semantic": config.language,
@@ -71,5 +77,6 @@ def total_loss(terms: Mapping[str, Tensor], config: LossConfig, heads: int) -> T
     pairs = {"text": config.mask, "query": config.query_mask, "fused": config.mask, "align": config.alignment}
     for name, (focal, dice) in pairs.items():
         weights |= {f"{name}_focal": focal, f"{name}_dice": dice}
-    grounding = sum(weights[name] * value for name, value in terms.items() if name != "kps")
-    return config.kps * terms["kps"] + grounding / config.published_devices
+    weights = {name: weight / config.published_devices for name, weight in weights.items()}
+    weights |= {"kps": config.kps, "seeds": additions.seed_supervision}
+    return torch.stack([weights[name] * value for name, value in terms.items()]).sum()

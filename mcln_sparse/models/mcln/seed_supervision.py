@@ -1,0 +1,36 @@
+"""A dense training signal for the backbone, which MCLN reaches only through one query for each sentence."""
+
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from mcln_sparse import ops
+from mcln_sparse.backbones.base import Seeds
+from mcln_sparse.models.mcln.batch import Objects
+from mcln_sparse.models.mcln.layers import mlp
+
+
+class SeedHead(nn.Module):
+    """Predicts the class and the box of the object under each seed. Only training runs it."""
+
+    def __init__(self, width: int, classes: int) -> None:
+        super().__init__()
+        self.predict = mlp(width, width, 6 + classes)
+
+    def forward(self, seeds: Seeds, objects: Objects) -> Tensor:
+        """The loss, summed over scenes. Each object counts alike, so walls do not drown the furniture."""
+        owner = objects.of_point.gather(1, seeds.indices).long()
+        known = owner.clamp(min=0)
+        classes, boxes = objects.classes.gather(1, known), ops.gather_rows(objects.boxes, known)
+        counted = ((owner >= 0) & (classes >= 0)).float()
+        seeds_on_object = counted.new_zeros(objects.classes.shape).scatter_add_(1, known, counted)
+        weights = counted / seeds_on_object.gather(1, known).clamp(min=1)
+
+        predicted = self.predict(seeds.features).float()
+        error = (seeds.xyz + predicted[..., :3] - boxes[..., :3]).abs() + (
+            predicted[..., 3:6] - boxes[..., 3:]
+        ).abs()
+        box = error.sum(-1) / (1 + boxes[..., 3:].norm(dim=-1))
+        label = F.cross_entropy(
+            predicted[..., 6:].flatten(0, 1), classes.clamp(min=0).flatten(), reduction="none"
+        )
+        return ((weights * (box + label.view_as(box))).sum(1) / weights.sum(1).clamp(min=1)).sum()
