@@ -1,0 +1,90 @@
+"""Three sentences in the plane, with cosines of 1, 0 and -1 and a scale of 2."""
+
+from dataclasses import replace
+from math import exp, log
+
+import pytest
+import torch
+from torch import nn
+
+from mcln_sparse.models.reftransformer.config import LossConfig, TransformerConfig
+from mcln_sparse.models.reftransformer.examples import TrainingBatch
+from mcln_sparse.models.reftransformer.losses import AuxiliaryHeads, combine, matching_terms
+from mcln_sparse.models.reftransformer.network import Fused
+
+EAST, NORTH, WEST = [1.0, 0.0], [0.0, 1.0], [-1.0, 0.0]
+CHAIR, TABLE = 0, 1
+
+# Scan 0 has a chair and a table, with a sentence for each. Scan 1 has one chair, and a slot of padding.
+BATCH = TrainingBatch(
+    points=torch.zeros(3, 1, 6),
+    boxes=torch.zeros(3, 6),
+    classes=torch.tensor([CHAIR, TABLE, CHAIR]),
+    contexts=torch.tensor([[0, 1], [2, -1]]),
+    scans=torch.tensor([0, 1]),
+    triples=torch.tensor([[0, 0, 1, 2], [0, 1, 0, 3]]),
+    words=torch.ones(3, 1, dtype=torch.int64),
+    context_of=torch.tensor([0, 0, 1]),
+    targets=torch.tensor([0, 1, 0]),
+    added=torch.tensor([False, False, False]),
+)
+FUSED = Fused(
+    objects=torch.tensor([[EAST, NORTH], [WEST, NORTH], [EAST, NORTH]]),
+    sentences=torch.tensor([EAST, NORTH, WEST]),
+    logits=torch.tensor([[2, 0], [0, 2], [-2, -torch.inf]]),
+)
+
+
+def error(right, *wrong):
+    return log(sum(map(exp, (right, *wrong)))) - right
+
+
+def matching(name, batch=BATCH):
+    return matching_terms(FUSED, batch, LossConfig(), scale=2)[name][0].item()
+
+
+def test_reference():
+    assert matching("reference") == pytest.approx(2 * error(2, 0))
+
+
+def test_an_added_data_set_weighs_less():
+    batch = replace(BATCH, added=torch.tensor([True, False, False]))
+    assert matching("reference", batch) == pytest.approx(1.4 * error(2, 0))
+
+
+def test_a_target_meets_the_sentences_about_other_classes():
+    assert matching("object_to_text") == pytest.approx(error(2, 0) + error(2, 0, 0) + error(-2, 0))
+
+
+def test_a_sentence_meets_the_real_objects_of_other_classes_in_other_scans():
+    # The first sentence has no negative; the second has scan 1's chair; the third has the table twice.
+    assert matching("text_to_object") == pytest.approx(0 + error(2, 0) + error(-2, 0, 0))
+
+
+def test_rows_without_negatives_add_nothing():
+    batch = replace(BATCH, classes=torch.zeros(3, dtype=torch.int64))
+    assert matching("object_to_text", batch) == matching("text_to_object", batch) == 0
+
+
+def test_each_head_reads_its_own_input_and_labels():
+    heads = AuxiliaryHeads(TransformerConfig(width=2, heads=1), LossConfig(), classes=2)
+    heads.object_class = heads.relations = heads.text_class.output = nn.Identity()
+    heads.text_class.hidden = nn.Sequential()
+    vectors, pooled = torch.tensor([EAST, EAST, WEST]), torch.tensor([EAST, NORTH, NORTH])
+    related = torch.tensor([[[1.0, 2.0], [3.0, 4.0]], [[9.0, 9.0], [9.0, 9.0]]])
+    terms = heads(vectors, related, pooled, BATCH)
+    assert terms["object_class"][0].item() == pytest.approx(error(1, 0) + error(0, 1) + error(-1, 0))
+    assert terms["text_class"][0].item() == pytest.approx(2 * error(1, 0) + error(0, 1))
+    assert terms["relations"][0].item() == pytest.approx(error(3, 1, 2, 4) + error(2, 3, 4, 1))
+
+
+def test_the_total_weighs_means_over_the_whole_step():
+    counts = {
+        "reference": "sentences",
+        "text_class": "sentences",
+        "object_class": "objects",
+        "relations": "triples",
+    }
+    terms = {name: (torch.tensor(12.0), count) for name, count in counts.items()}
+    total = combine(terms, {"sentences": 2, "objects": 3, "triples": 4}, LossConfig(relations=3.3))
+    assert total["loss"].item() == pytest.approx(6 + 0.5 * 6 + 0.5 * 4 + 3.3 * 3)
