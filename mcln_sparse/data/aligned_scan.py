@@ -80,7 +80,7 @@ def align_scan(
         areas = areas * in_room * frame.scale**2
         faces = (np.cumsum(kept, dtype=np.int32) - 1)[scan.faces[in_room]]
 
-    if areas is not None and _is_coarse(areas, 1 / statistics.least_density):
+    if faces is not None and areas is not None and _is_coarse(areas, 1 / statistics.least_density):
         count = int(np.clip(8 * areas.sum() / statistics.spacing**2, MIN_POINTS, _MAX_SURFACE_SAMPLES))
         surface, corners = sample_surface(scan, areas, count)
         own_points = _moved_into_faces(xyz, faces, statistics.spacing)
@@ -92,6 +92,12 @@ def align_scan(
     else:
         sources, vertices = points, np.arange(len(points))
 
+    if (spacing := measure_density(xyz).spacing) > 3 * statistics.spacing:
+        logger.warning(
+            "The scan is sparse: its points lie %.0f cm apart, against %.0f cm in training.",
+            100 * spacing,
+            100 * statistics.spacing,
+        )
     if rgb is None:
         logger.warning("The scan has no colours, so words for colours cannot help.")
     # A surface has two faces for each vertex, unless it is cut into loose triangles or patches.
@@ -115,8 +121,11 @@ def _find_room(scan: Scan, areas: np.ndarray | None) -> tuple[np.ndarray, np.nda
     """[N] bool: the scan's points that belong to the room; and points that show the room's surfaces."""
     finite = (np.abs(scan.xyz) < 1e15).all(axis=1)  # some scanners write the largest float for a miss
     outline = scan.xyz if finite.all() else scan.xyz[finite]
-    if areas is not None and _is_coarse(areas, areas.sum() / 20_000):
-        outline = sample_surface(replace(scan, rgb=None, texture=None), areas, 200_000)[0].xyz
+    if scan.faces is not None and areas is not None and _is_coarse(areas, areas.sum() / 20_000):
+        # A stray vertex pulls its faces into needles, which may have more area than the room.
+        areas = areas * (areas > 0.005 * _longest_edges(scan.xyz, scan.faces) ** 2)
+        if _is_coarse(areas, areas.sum() / 20_000):
+            outline = sample_surface(replace(scan, rgb=None, texture=None), areas, 200_000)[0].xyz
     outline = some_of(outline, 300_000)
     distinct = np.unique(outline, axis=0, return_index=True)[1]  # and others write 0 0 0
     if len(distinct) < MIN_POINTS:
@@ -127,6 +136,12 @@ def _find_room(scan: Scan, areas: np.ndarray | None) -> tuple[np.ndarray, np.nda
     outline = outline[distinct]
     in_room = room_points(outline)
     return finite & in_room(scan.xyz), outline[in_room(outline)]
+
+
+def _longest_edges(xyz: np.ndarray, faces: np.ndarray) -> np.ndarray:
+    with np.errstate(invalid="ignore"):
+        edges = [np.linalg.norm(xyz[faces[:, end]] - xyz[faces[:, end - 1]], axis=1) for end in range(3)]
+    return np.max(edges, axis=0)
 
 
 def _is_coarse(areas: np.ndarray, area_of_vertex: float) -> bool:

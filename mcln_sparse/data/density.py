@@ -56,8 +56,9 @@ def sample_surface(scan: Scan, areas: np.ndarray, count: int) -> tuple[Scan, np.
     def blend(corner_values: np.ndarray) -> np.ndarray:
         return np.einsum("nc,ncd->nd", weights, corner_values)
 
+    rgb = None
     if scan.texture is not None:
         rgb = scan.texture.look_up(chosen, blend(scan.texture.uv[chosen]))
-    else:
-        rgb = None if scan.rgb is None else np.rint(blend(scan.rgb[corners])).astype(np.uint8)
+    elif scan.rgb is not None:
+        rgb = np.rint(blend(scan.rgb[corners])).astype(np.uint8)
     return Scan(blend(scan.xyz[corners]), rgb), corners[np.arange(count), weights.argmax(axis=1)]

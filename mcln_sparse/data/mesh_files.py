@@ -51,8 +51,8 @@ def read_ply(path: Path) -> Scan:
         )
     else:
         layout = np.dtype([(name, _PLY_TYPES.get(kind, kind)) for kind, name in properties])
-        order = ">" if "format binary_big" in header else "<"
-        rows = np.fromfile(path, layout.newbyteorder(order), count, offset=start.end())
+        layout = layout.newbyteorder(">" if "format binary_big" in header else "<")
+        rows = np.fromfile(path, layout, count, offset=start.end())
     if len(rows) != count:
         raise ValueError(f"{len(rows):,} of {count:,} points")
     scan = scan_from_columns({name: rows[name] for _, name in properties})
@@ -175,10 +175,11 @@ def _join(parts: list[Any]) -> Scan:
     if len(images) == len(parts):
         image_of_face = np.repeat(np.arange(len(parts)), [len(part_faces) for part_faces in faces])
         texture = Texture(tuple(images), image_of_face, np.concatenate(uvs))
-    rgb = colour_bytes(np.concatenate(colours))
-    if rgb is None and texture is not None and any((image != image[0, 0]).any() for image in images):
-        rgb = np.concatenate(colours)  # the few corners of a coarse mesh may well be alike
-    return Scan(xyz, rgb, all_faces if len(all_faces) else None, None if rgb is None else texture)
+    rgb = np.concatenate(colours)
+    # The few corners of a coarse mesh may be alike although its picture is not plain.
+    is_plain = colour_bytes(rgb) is None and all((image == image[0, 0]).all() for image in images)
+    scan = Scan(xyz, faces=all_faces if len(all_faces) else None)
+    return scan if is_plain else replace(scan, rgb=rgb, texture=texture)
 
 
 def _appearance(

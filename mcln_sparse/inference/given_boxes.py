@@ -41,9 +41,9 @@ class GivenBoxes:
 
 def read_boxes(source: Path | str | Boxes, class_names: Sequence[str]) -> GivenBoxes:
     """Each box has a "class", and either "corners" [8, 3] or a "center" and "size" along the file's axes."""
-    path = Path(source) if isinstance(source, str | Path) else None
-    with reading(path or Path("boxes"), _BOX_FORMAT):
-        rows = json.loads(path.read_bytes()) if path else source
+    path = Path(source if isinstance(source, str | Path) else "boxes")
+    with reading(path, _BOX_FORMAT):
+        rows = json.loads(path.read_bytes()) if isinstance(source, str | Path) else source
         corners = np.array([_corners(row) for row in rows], np.float64).reshape(len(rows), 8, 3)
         names = [str(row["class"]).lower().replace("_", " ") for row in rows]
         if not np.isfinite(corners).all():

@@ -85,6 +85,13 @@ def test_nan_rows_and_strays_change_nothing(pose, mesh, statistics):
     assert dirty.point_mask(everything).tolist() == [False] * len(junk) + [True] * len(mesh.xyz)
 
 
+def test_stray_vertices_of_a_mesh_do_no_harm(mesh, statistics):
+    xyz = mesh.xyz.copy()
+    xyz[:20], xyz[20:30] = np.random.default_rng(0).uniform(100, 900, (20, 3)), np.nan
+    aligned = align_scan(Scan(xyz, mesh.rgb, mesh.faces), statistics)
+    np.testing.assert_array_equal(aligned.scene.xyz, mesh.xyz[30:])
+
+
 def test_float32_survey_coordinates_are_refused(mesh, statistics):
     with pytest.raises(UserError, match="32-bit floats"):
         align_scan(Scan((mesh.xyz + SURVEY).astype(np.float32).astype(np.float64)), statistics)

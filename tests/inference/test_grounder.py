@@ -12,7 +12,11 @@ from mcln_sparse.data.scan_files import read_scan
 from mcln_sparse.data.store import Store
 from mcln_sparse.errors import UserError
 from mcln_sparse.structures import Candidate, Prediction, Roles
+from mcln_sparse.training.config import load_config
+from mcln_sparse.training.loop import JobOptions
+from mcln_sparse.training.train import train
 from tests.inference.scans import POSES, Pose
+from tests.tiny import tiny_config
 
 MAGENTA = (255, 0, 255)
 
@@ -163,3 +167,32 @@ def test_mistakes_get_one_message(arguments, message, tiny_run, saved, capsys):
     printed = capsys.readouterr()
     assert message in printed.err and not printed.out
     assert scan.read_bytes() == before
+
+
+def barely_trained(config, tiny_run, out):
+    options = {"options": JobOptions(steps=1), "device": "cpu", "precision": "fp32"}
+    return Grounder.load(train(config, out, tiny_run / "data", **options).path, "cpu", "fp32")
+
+
+@pytest.mark.slow
+def test_a_two_stage_run_takes_boxes_and_asks_for_them(tiny_run, saved, scene, tmp_path):
+    grounder = barely_trained(tiny_config(box_stream="butd"), tiny_run, tmp_path / "run")
+    with pytest.raises(UserError, match="--boxes"):
+        grounder.encode(saved("mesh.ply"))
+    boxes = [
+        {"center": box[:3], "size": box[3:], "class": grounder.model.class_names[index]}
+        for box, index in zip(scene.detections.boxes, scene.detections.classes, strict=True)
+    ]
+    found = grounder.ground(grounder.encode(saved("mesh.ply"), boxes=boxes), "the chair")
+    expected = grounder.model.predict(grounder.model.encode(scene), ["the chair"])[0].candidates[0]
+    np.testing.assert_allclose(found.center, expected.box[:3], atol=1e-4)
+
+
+@pytest.mark.slow
+def test_a_reftransformer_run_chooses_among_the_given_instances(tiny_run, saved, scene, tmp_path):
+    grounder = barely_trained(load_config("reftransformer_nr3d").for_demo(), tiny_run, tmp_path / "run")
+    ids = 100 + 2 * scene.instances
+    found = grounder.ground(grounder.encode(saved("mesh.ply"), instances=ids), "the chair", top_k=2)
+    expected = grounder.model.predict(grounder.model.encode(scene), ["the chair"])[0].candidates[0]
+    assert found.object_id == 100 + 2 * expected.object_id != found.alternatives[0].object_id
+    np.testing.assert_array_equal(found.mask, ids == found.object_id)
