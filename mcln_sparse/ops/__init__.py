@@ -3,7 +3,7 @@
 from mcln_sparse.ops.attentions import attention, spatial_attention
 from mcln_sparse.ops.boxes import box_iou, generalized_box_iou
 from mcln_sparse.ops.dispatch import plain_torch
-from mcln_sparse.ops.layers import add_dropout_norm, batch_norm_relu, dropout
+from mcln_sparse.ops.layers import add_dropout_norm, batch_norm_relu, batch_norm_relu_max, dropout
 from mcln_sparse.ops.points import ball_query, farthest_point_sample, gather_rows, nearest_neighbours
 from mcln_sparse.ops.scatter import scatter_mean
 
@@ -12,6 +12,7 @@ __all__ = [
     "attention",
     "ball_query",
     "batch_norm_relu",
+    "batch_norm_relu_max",
     "box_iou",
     "dropout",
     "farthest_point_sample",

@@ -1,14 +1,33 @@
 """Multi-head attention. Tensors are [B, length, heads, depth], and may be slices of one projection."""
 
+import torch
 from torch import Tensor
 
 from mcln_sparse.ops import plain
+from mcln_sparse.ops.dispatch import kernel_device, kernels
+
+_DEEPEST_HEAD = 128
+
+
+def _device_for(query: Tensor, key: Tensor, value: Tensor, *others: Tensor) -> str | None:
+    """Kernels read raw memory, so whatever is not exactly their input is left to torch."""
+    batch, _, heads, depth = query.shape
+    fits = (
+        key.shape == value.shape == (batch, key.shape[1], heads, depth)
+        and query.dtype == key.dtype == value.dtype
+        and all(tensor.device == query.device for tensor in (key, value, *others))
+    )
+    return kernel_device(query) if fits and key.numel() and depth <= _DEEPEST_HEAD else None
 
 
 def attention(
     query: Tensor, key: Tensor, value: Tensor, key_mask: Tensor | None = None, dropout: float = 0.0
 ) -> Tensor:
     """softmax(q·k / √depth)·v, with `dropout` on the probabilities. key_mask: [B, keys], True to attend."""
+    masks = [] if key_mask is None else [key_mask]
+    fits = all((mask.dtype, mask.shape) == (torch.bool, key.shape[:2]) for mask in masks)
+    if fits and _device_for(query, key, value, *masks) == "cpu":
+        return kernels("cpu.attention").attention(query, key, value, key_mask, dropout)
     return plain.attention(query, key, value, key_mask, dropout)
 
 
@@ -18,4 +37,11 @@ def spatial_attention(query: Tensor, key: Tensor, value: Tensor, xyz: Tensor, ga
     xyz: [B, length, 3] float32 metres; it gets no gradient. gate: [B, length, heads, 6]: i's b, then its w.
     For Δ = xyz_i − xyz_j with length ρ and horizontal length ρ₂, f = (ρ, Δz/ρ, ρ₂/ρ, Δy/ρ₂, Δx/ρ₂).
     """
+    fits = (
+        key.shape == query.shape
+        and xyz.shape == (*query.shape[:2], 3)
+        and gate.shape == (*query.shape[:3], 6)
+    )
+    if fits and _device_for(query, key, value, xyz, gate) == "cpu":
+        return kernels("cpu.attention").spatial_attention(query, key, value, xyz.detach(), gate)
     return plain.spatial_attention(query, key, value, xyz.detach(), gate)

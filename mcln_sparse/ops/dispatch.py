@@ -3,6 +3,9 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import cache
+from importlib import import_module
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -29,3 +32,9 @@ def kernel_device(tensor: Tensor) -> str | None:
     device = tensor.device.type
     usable = not _plain.get() and tensor.dtype in _KERNEL_DTYPES.get(device, ()) and tensor.numel() > 0
     return device if usable else None
+
+
+@cache
+def kernels(module: str) -> Any:
+    """A module below `ops`, imported on first use: numba and Triton are slow to load."""
+    return import_module(f"mcln_sparse.ops.{module}")

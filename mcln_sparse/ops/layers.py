@@ -1,21 +1,58 @@
 """Dropout and normalisation, fused with what follows or precedes them. Channels come last."""
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from mcln_sparse.ops import plain
+from mcln_sparse.ops.dispatch import kernel_device, kernels
 
 
 def dropout(x: Tensor, p: float, training: bool) -> Tensor:
     """Like `F.dropout`, and like it determined by torch's generator."""
-    return F.dropout(x, p, training)
+    if not training or p == 0:
+        return x
+    if kernel_device(x) == "cpu":
+        return kernels("cpu.residual").Dropout.apply(x, p)
+    return F.dropout(x, p)
+
+
+def _cpu_kernel_takes(x: Tensor, weight: Tensor | None, bias: Tensor | None) -> bool:
+    """Kernels read raw memory, so whatever is not exactly their input is left to torch."""
+    return kernel_device(x) == "cpu" and all(
+        vector is not None
+        and vector.is_cpu
+        and vector.dtype == torch.float32
+        and vector.shape == x.shape[-1:]
+        for vector in (weight, bias)
+    )
 
 
 def add_dropout_norm(x: Tensor, y: Tensor, norm: nn.LayerNorm, p: float, training: bool) -> Tensor:
     """norm(x + dropout(y)), in y's dtype."""
-    return plain.add_dropout_norm(x, y, norm, p if training else 0.0)
+    p, affine = p if training else 0.0, (norm.weight, norm.bias)
+    if x.shape == y.shape and kernel_device(x) == "cpu" and _cpu_kernel_takes(y, *affine):
+        return kernels("cpu.residual").AddDropoutNorm.apply(
+            x.contiguous(), y.contiguous(), *affine, norm.eps, p
+        )
+    return plain.add_dropout_norm(x, y, norm, p)
+
+
+def _normalise(x: Tensor, norm: nn.BatchNorm1d, pool: bool) -> Tensor:
+    # Any other class, such as a norm synchronised between processes, must run its own code.
+    ordinary = type(norm) is nn.BatchNorm1d and norm.track_running_stats and isinstance(norm.momentum, float)
+    if ordinary and x.numel() > x.shape[-1] and _cpu_kernel_takes(x, norm.weight, norm.bias):
+        return kernels("cpu.batch_norm").BatchNormRelu.apply(
+            x.contiguous(), norm.weight, norm.bias, norm, pool
+        )
+    return plain.batch_norm_relu(x, norm, pool)
 
 
 def batch_norm_relu(x: Tensor, norm: nn.BatchNorm1d) -> Tensor:
     """relu(norm(x)), with statistics over every dimension of x [..., C] but the last."""
-    return plain.batch_norm_relu(x, norm)
+    return _normalise(x, norm, pool=False)
+
+
+def batch_norm_relu_max(x: Tensor, norm: nn.BatchNorm1d) -> Tensor:
+    """[..., K, C] -> [..., C]: the maximum of `batch_norm_relu` over K. The first of equals gets the gradient."""
+    return _normalise(x, norm, pool=True)

@@ -73,8 +73,9 @@ def spatial_attention(query: Tensor, key: Tensor, value: Tensor, xyz: Tensor, ga
 
 
 def add_dropout_norm(x: Tensor, y: Tensor, norm: nn.LayerNorm, p: float) -> Tensor:
-    return norm((x + F.dropout(y, p)).float()).to(y.dtype)
+    return norm((x + F.dropout(y, p)).to(norm.weight.dtype)).to(y.dtype)
 
 
-def batch_norm_relu(x: Tensor, norm: nn.Module) -> Tensor:
-    return F.relu(norm(x.reshape(-1, x.shape[-1]))).view(x.shape)
+def batch_norm_relu(x: Tensor, norm: nn.Module, pool: bool) -> Tensor:
+    normalised = norm(x.reshape(-1, x.shape[-1])).view(x.shape)
+    return F.relu(normalised.max(-2).values if pool else normalised)

@@ -4,6 +4,15 @@ import torch
 from torch import Tensor
 
 from mcln_sparse.ops import plain
+from mcln_sparse.ops.dispatch import kernel_device, kernels
+
+
+def _device_for(count: int, *positions: Tensor) -> str | None:
+    """Kernels read raw memory, so whatever is not exactly their input is left to torch."""
+    first = positions[0]
+    expected = (torch.float32, first.device, 3, len(first), 3)
+    fits = all((x.dtype, x.device, x.dim(), len(x), x.shape[-1]) == expected and x.numel() for x in positions)
+    return kernel_device(first) if fits and count > 0 else None
 
 
 def farthest_point_sample(xyz: Tensor, count: int) -> Tensor:
@@ -11,6 +20,8 @@ def farthest_point_sample(xyz: Tensor, count: int) -> Tensor:
 
     Ties go to the lowest index. As in PointNet++'s CUDA operator, points with ‖p‖² ≤ 1e-3 are passed over.
     """
+    if _device_for(count, xyz) == "cpu":
+        return kernels("cpu.sampling").farthest_point_sample(xyz, count)
     return plain.farthest_point_sample(xyz.detach(), count)
 
 
@@ -19,11 +30,15 @@ def ball_query(xyz: Tensor, centres: Tensor, radius: float, count: int) -> Tenso
 
     Spare slots repeat the first hit. With no hit, every slot is 0.
     """
+    if _device_for(count, xyz, centres) == "cpu":
+        return kernels("cpu.neighbours").ball_query(xyz, centres, radius, count)
     return plain.ball_query(xyz.detach(), centres.detach(), radius, count)
 
 
 def nearest_neighbours(xyz: Tensor, centres: Tensor, count: int) -> tuple[Tensor, Tensor]:
     """[B, N, 3], [B, M, 3] -> distances and int64 indices, both [B, M, count], nearest first."""
+    if _device_for(count, xyz, centres) == "cpu" and count <= xyz.shape[1]:
+        return kernels("cpu.neighbours").nearest_neighbours(xyz, centres, count)
     return plain.nearest_neighbours(xyz.detach(), centres.detach(), count)
 
 
@@ -32,4 +47,7 @@ def gather_rows(values: Tensor, indices: Tensor) -> Tensor:
     scenes, rows, channels = values.shape
     first_rows = torch.arange(0, scenes * rows, rows, device=indices.device)
     flat = (indices + first_rows.view(-1, *[1] * (indices.dim() - 1))).flatten()
-    return values.reshape(-1, channels).index_select(0, flat).view(*indices.shape, channels)
+    matrix = values.reshape(-1, channels)
+    if matrix.requires_grad and kernel_device(matrix) == "cpu":
+        return kernels("cpu.neighbours").SelectRows.apply(matrix, flat).view(*indices.shape, channels)
+    return matrix.index_select(0, flat).view(*indices.shape, channels)

@@ -6,11 +6,12 @@ torch's stable C interface, follows `torch.set_num_threads`, and costs about a m
 
 import ctypes
 import struct
+import sys
 import zlib
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from types import FunctionType
+from types import FunctionType, ModuleType
 from typing import Any
 
 import numba
@@ -19,6 +20,9 @@ from llvmlite import binding, ir
 from numba import types
 from torch import Tensor
 
+ELEMENTS_A_THREAD = 1 << 14
+"""Elementwise work below this size does not repay waking another thread."""
+_MOST_CHUNKS = 64
 _OPTIONS: dict[str, Any] = {"error_model": "numpy"}
 _POINTEES = {
     torch.float32: types.float32,
@@ -35,7 +39,13 @@ _PARAMETERS = {
     bool: (types.int64, "q"),
     float: (types.float32, "f4x"),
 }
-_SHARED_SOURCES = ("lowering.py", "simd.py", "matmul.py", "vector_math.py")
+_PACKAGE = __name__.partition(".")[0] + "."
+
+
+def row_chunks(rows: int, width: int) -> tuple[int, int]:
+    """How many chunks to sum a matrix in, and their rows. The threads have no say, so sums are repeatable."""
+    chunk_rows = max(ELEMENTS_A_THREAD // width + 1, -(-rows // _MOST_CHUNKS))
+    return -(-rows // chunk_rows), chunk_rows
 
 
 def helper(inline: bool = True) -> Callable[[Callable], Any]:
@@ -73,6 +83,18 @@ def _unpacker(codes: tuple[str, ...]) -> tuple[int, Any]:
     return engine.get_function_address("unpack"), engine
 
 
+def _sources(module: str, seen: set[str]) -> set[str]:
+    """The files of a module and of all the package's modules that it takes code from."""
+    namespace = vars(sys.modules[module])
+    if namespace["__file__"] not in seen:
+        seen.add(namespace["__file__"])
+        for value in namespace.values():
+            origin = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", "")
+            if str(origin).startswith(_PACKAGE):
+                _sources(origin, seen)
+    return seen
+
+
 class kernel:
     """Decorate `f(begin, end, *arguments)`, which does tasks begin..end; then call `f(tasks, *arguments)`.
 
@@ -96,8 +118,10 @@ class kernel:
     def _compile(self, kinds: tuple) -> tuple:
         parameters, codes = zip(*(_PARAMETERS[kind] for kind in kinds), strict=True)
         # numba's cache watches only the kernel's own file, and processes that add variants to one entry
-        # race. A name for each variant and each version of the shared code solves both.
-        shared = b"".join(Path(__file__).with_name(name).read_bytes() for name in _SHARED_SOURCES)
+        # race. A name for each variant and each version of the code it calls solves both.
+        shared = b"".join(
+            Path(file).read_bytes() for file in sorted(_sources(self._function.__module__, set()))
+        )
         variant = FunctionType(self._function.__code__, self._function.__globals__)
         variant.__qualname__ += f"_{zlib.crc32(shared + repr(kinds).encode()):08x}"
         signature = types.void(types.int64, types.int64, *parameters)

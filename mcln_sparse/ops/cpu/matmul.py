@@ -34,7 +34,7 @@ from mcln_sparse.ops.cpu.lowering import (
 from mcln_sparse.ops.cpu.simd import Pointer
 
 # Vectors across a tile -> its heights, tallest first. The tallest fills the register file.
-_TILES = {4: (6, 2, 1), 3: (8, 2, 1), 2: (12, 4, 1), 1: (12, 4, 1)} if HAS_AVX512 else {1: (6, 2, 1)}
+_TILES = {4: (6, 2, 1), 3: (8, 2, 1), 2: (8, 2, 1), 1: (8, 2, 1)} if HAS_AVX512 else {1: (6, 2, 1)}
 
 
 @primitive(lambda data: data if HAS_BFLOAT16 else types.CPointer(types.float32))

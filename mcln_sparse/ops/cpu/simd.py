@@ -13,6 +13,7 @@ from typing import Any
 from llvmlite import ir
 from llvmlite.ir import IRBuilder
 from numba import types
+from numba.core import cgutils
 
 from mcln_sparse.ops.cpu.lowering import (
     F32,
@@ -189,23 +190,35 @@ def _to_bfloat16(builder: IRBuilder, floats: ir.Value) -> ir.Value:
     return builder.trunc(builder.select(is_nan, constant(0x7FC0), rounded), lanes_of(I16))
 
 
-def _first_lanes(builder: IRBuilder, count: ir.Value) -> ir.Value:
-    return builder.icmp_signed("<", lanes_of(I32)(list(range(LANES))), spread(builder, count, I32))
-
-
-def _masked(operation: str, pointer: Address) -> str:
-    return f"llvm.masked.{operation}.v16{pointer.element.intrinsic_name}.p0"
+def _access(builder: IRBuilder, count: ir.Value | None, whole: Callable, masked: Callable) -> None:
+    """Emit `whole()` or `masked(flags)`, to touch the first `count` lanes."""
+    if count is None:
+        return whole()
+    flags = builder.icmp_signed("<", lanes_of(I32)(list(range(LANES))), spread(builder, count, I32))
+    if HAS_AVX512:
+        return masked(flags)
+    # Elsewhere a masked access is slow, so only a row's tail gets one.
+    with builder.if_else(builder.icmp_signed(">=", count, I64(LANES)), likely=True) as (fits, tail):
+        with fits:
+            whole()
+        with tail:
+            masked(flags)
 
 
 @primitive(lambda pointer, *_: WORDS if pointer.dtype == types.int32 else FLOATS)
 def load(builder: IRBuilder, pointer: Address, count: ir.Value | None = None) -> ir.Value:
     """16 elements, or only the first `count` of them and zeros after."""
-    kind = lanes_of(pointer.element)
-    if count is None:
-        raw = pointer.read(builder, kind)
-    else:
-        mask = _first_lanes(builder, count)
-        raw = call(builder, _masked("load", pointer), kind, pointer.value, I32(1), mask, kind(None))
+    kind, name = lanes_of(pointer.element), f"llvm.masked.load.v16{pointer.element.intrinsic_name}.p0"
+    slot = cgutils.alloca_once(builder, kind)
+    _access(
+        builder,
+        count,
+        lambda: builder.store(pointer.read(builder, kind), slot),
+        lambda flags: builder.store(
+            call(builder, name, kind, pointer.value, I32(1), flags, kind(None)), slot
+        ),
+    )
+    raw = builder.load(slot)
     if pointer.element != I16:
         return raw
     return as_floats(builder, builder.shl(builder.zext(raw, lanes_of(I32)), lanes_of(I32)(16)))
@@ -215,11 +228,13 @@ def load(builder: IRBuilder, pointer: Address, count: ir.Value | None = None) ->
 def store(builder: IRBuilder, pointer: Address, vector: ir.Value, count: ir.Value | None = None) -> None:
     """16 elements, or only the first `count` of them."""
     raw = _to_bfloat16(builder, vector) if pointer.element == I16 else vector
-    if count is None:
-        pointer.write(builder, raw)
-    else:
-        mask = _first_lanes(builder, count)
-        call(builder, _masked("store", pointer), ir.VoidType(), raw, pointer.value, I32(1), mask)
+    name = f"llvm.masked.store.v16{pointer.element.intrinsic_name}.p0"
+    _access(
+        builder,
+        count,
+        lambda: pointer.write(builder, raw),
+        lambda flags: call(builder, name, ir.VoidType(), raw, pointer.value, I32(1), flags),
+    )
 
 
 @primitive(types.boolean)

@@ -1,4 +1,4 @@
-"""Elementary functions and dropout's random bits, on vectors.
+"""Elementary functions, distances and dropout's random bits, on vectors.
 
 With `precise` a result is good to about float32's rounding; without, to 1e-4, which bfloat16 cannot tell.
 """
@@ -7,7 +7,7 @@ import torch
 
 from mcln_sparse.ops.cpu import simd
 from mcln_sparse.ops.cpu.launch import helper
-from mcln_sparse.ops.cpu.simd import Vector, fma
+from mcln_sparse.ops.cpu.simd import Pointer, Vector, fma, load
 
 # Adding this leaves a number's nearest integer, plus the exponent's bias, in the lowest bits.
 _ROUNDER = 1.5 * 2**23 + 127
@@ -37,6 +37,17 @@ def reciprocal(x: Vector, precise: bool) -> Vector:
 def inverse_root(x: Vector, precise: bool) -> Vector:
     rough = simd.rough_inverse_root(x)
     return rough * fma(x * rough, rough * -0.5, 1.5) if precise else rough
+
+
+@helper()
+def squared_distances(planes: Pointer, stride: int, point: Pointer) -> Vector:
+    """From 16 points, stored as planes of x, y and z, to one. Rounds as the oracle does."""
+    dx, dy, dz = (
+        load(planes) - point[0],
+        load(planes + stride) - point[1],
+        load(planes + 2 * stride) - point[2],
+    )
+    return dx * dx + dy * dy + dz * dz
 
 
 def dropout_arguments(p: float) -> tuple[int, int, float]:
