@@ -17,15 +17,17 @@ def _gather_paired(
     paired: Pointer, stride: int, matrix: Pointer, width: int, rows: Pointer, count: int
 ) -> None:
     """Copy `count` rows of `matrix`, and a row of zeros if that makes their number even."""
-    for pair in range(0, count, 2):
-        even, odd = matrix + rows[pair] * width, matrix + rows[min(pair + 1, count - 1)] * width
-        for column in range(0, width, LANES):
-            if pair + 1 < count and column + LANES <= width:
-                first, second = simd.load(even + column), simd.load(odd + column)
-            else:
-                first = simd.load(even + column, width - column)
-                second = simd.load(odd + column, width - column if pair + 1 < count else 0)
-            store_paired(paired + pair * stride, stride, column, first, second)
+    whole = count - count % 2 if width % LANES == 0 else 0
+    for column in range(0, width, LANES):
+        for pair in range(0, whole, 2):
+            even = simd.load(matrix + (rows[pair] * width + column))
+            odd = simd.load(matrix + (rows[pair + 1] * width + column))
+            store_paired(paired + pair * stride, stride, column, even, odd)
+        for pair in range(whole, count, 2):
+            last = min(pair + 1, count - 1)
+            even = simd.load(matrix + (rows[pair] * width + column), width - column)
+            odd = simd.load(matrix + (rows[last] * width + column), (width - column) * (last - pair))
+            store_paired(paired + pair * stride, stride, column, even, odd)
 
 
 @kernel
