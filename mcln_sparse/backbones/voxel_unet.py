@@ -108,16 +108,19 @@ class VoxelUNet(Backbone):
 
         xyz, pyramid = points[..., :3].contiguous(), engine.pyramid
         indices = farthest_point_sample(xyz, self.seed_count)
-        rows = pyramid.point_rows.gather(1, indices).flatten()
-        context = [levels[0].index_select(0, rows)]
+        rows = pyramid.point_rows.gather(1, indices)
+        context = [_read(levels[0], rows)]
         for features, parents in zip(levels[1:], pyramid.parents, strict=True):
             rows = parents[rows]
-            context.append(features.index_select(0, rows))
-        features = batch_norm_relu(self.seed_projection(torch.cat(context, 1)), self.seed_norm)
-        dense = levels[0].index_select(0, pyramid.point_rows.flatten())
+            context.append(_read(features, rows))
         return Seeds(
             xyz=gather_rows(xyz, indices),
-            features=features.unflatten(0, indices.shape),
+            features=batch_norm_relu(self.seed_projection(torch.cat(context, -1)), self.seed_norm),
             indices=indices,
-            dense=dense.unflatten(0, points.shape[:2]),
+            dense=_read(levels[0], pyramid.point_rows),
         )
+
+
+def _read(features: Tensor, rows: Tensor) -> Tensor:
+    """[voxels, C], [B, K] -> [B, K, C]: the voxels of all scenes are one matrix."""
+    return gather_rows(features[None], rows[None]).squeeze(0)
