@@ -31,10 +31,6 @@ class Phrase:
         """The word before the phrase."""
         return word_at(self.first, -1)
 
-    @property
-    def words(self) -> list[str]:
-        return [token.text for token in self.head.doc[self.first.i : self.head.i + 1]]
-
 
 def find_phrases(doc: Doc) -> list[Phrase]:
     phrases = []
