@@ -25,7 +25,7 @@ class VoxelUNetConfig(BackboneConfig):
     """Edge of the finest voxels, in metres. It doubles with each level."""
     widths: tuple[int, ...] = (32, 32, 64, 96, 128)
     """Channels of each level, finest first. Multiples of 32 run fastest."""
-    encoder_depths: tuple[int, ...] = (0, 1, 1, 2, 2)
+    encoder_depths: tuple[int, ...] = (0, 1, 1, 1, 2)
     """Residual blocks of each level on the way down."""
     decoder_depths: tuple[int, ...] = (0, 0, 0, 1)
     """Residual blocks of each level but the coarsest on the way up, finest first."""
