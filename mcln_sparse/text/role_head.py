@@ -1,5 +1,7 @@
 """A small network that learns the parser's word roles, so that a trained model needs no parser."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -67,9 +69,11 @@ def decode_roles(logits: Tensor, tokens: Tokens) -> Roles:
     chosen[:, 0] = chosen[main] = False
     chosen[main, 0] = True
     spans = tokens.normalised.spans
-    return Roles(
-        **{name: [spans[i] for i in np.flatnonzero(chosen[:, r])] for r, name in enumerate(ROLE_NAMES)}
-    )
+    roles: dict[str, Any] = {
+        name: [spans[i] for i in np.flatnonzero(has_role)]
+        for name, has_role in zip(ROLE_NAMES, chosen.T, strict=True)
+    }
+    return Roles(**roles)
 
 
 def _best_run(scores: np.ndarray, allowed: np.ndarray) -> slice:

@@ -56,7 +56,7 @@ class Tokenizer:
 
     @property
     def pad_id(self) -> int:
-        return _load(self.name).token_to_id("<pad>")
+        return _word_ids(self.name, "<pad>")[0]
 
     def encode(self, text: str) -> Tokens:
         """Raises `UserError` for a sentence that is empty or too long."""
@@ -83,11 +83,11 @@ class Tokenizer:
         normalised = normalise(text)
         if not any(map(is_word, normalised.words)):
             raise _UnusableError("the sentence is empty; describe the object in words")
-        ids, bounds = [_load(self.name).token_to_id("<s>")], []
+        ids, bounds = [*_word_ids(self.name, "<s>")], []
         for index, word in enumerate((*normalised.words, *SUFFIX)):
             bounds.append(len(ids))
             ids += _word_ids(self.name, f" {word}" if index else word)
-        ids.append(_load(self.name).token_to_id("</s>"))
+        ids += _word_ids(self.name, "</s>")
         if len(ids) > MAX_TOKENS:
             raise _UnusableError(
                 f"the sentence has {len(ids)} tokens and the limit is {MAX_TOKENS}; shorten it"
