@@ -66,6 +66,8 @@ class LossConfig:
     text_class: float = 0.5
     relations: float = 0.5
     """The paper's γ, which it prints as 3.3; the authors' code has 0.5."""
+    anchors: float = 0.0
+    """Not in the paper: find the anchors that the annotations list, and every object's offset from them."""
     added_reference: float = 0.4
     """Of the reference loss of sentences from `data.also_train_on`."""
 

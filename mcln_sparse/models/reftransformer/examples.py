@@ -46,12 +46,19 @@ class TrainingBatch:
     """[M] int64."""
     targets: Tensor
     """[M] int64: a slot of the sentence's context."""
+    anchors: Tensor
+    """[M, K] bool: the slots of the objects that the sentence relates its target to."""
     added: Tensor
     """[M] bool: whether the sentence is from one of the added data sets."""
 
     @property
     def counts(self) -> dict[str, int]:
-        return {"sentences": len(self.words), "objects": len(self.points), "triples": len(self.triples)}
+        return {
+            "sentences": len(self.words),
+            "anchored": int(self.anchors.any(1).sum()),
+            "objects": len(self.points),
+            "triples": len(self.triples),
+        }
 
 
 def training_rows(store: Store, datasets: Sequence[str]) -> Iterator[tuple[str, Sentence]]:
@@ -79,6 +86,7 @@ class RefTransformerExamples(Examples):
         rows, lexicon = list(training_rows(store, datasets)), Lexicon(facts["words"])
         self.words = [lexicon.read(referit3d.listed_text(sentence)).ids for _, sentence in rows]
         self.targets = [sentence.object_id for _, sentence in rows]
+        self.anchors = [sentence.anchor_ids for _, sentence in rows]
         self.added = [dataset != datasets[0] for dataset, _ in rows]
         self.keys = [
             (row.scene_id, config.turn_scenes and allows_free_rotation(normalise(row.text).text, dataset))
@@ -88,7 +96,7 @@ class RefTransformerExamples(Examples):
     def batch(self, groups: Sequence[Group]) -> TrainingBatch:
         points, boxes, classes, triples = [], [], [], []
         contexts: list[np.ndarray] = []
-        scene_ids, context_of, targets = [], [], []
+        scene_ids, context_of, targets, anchors = [], [], [], []
         for group in groups:
             rng = np.random.default_rng(group.seed)
             scene_id, may_turn = self.keys[group.examples[0]]
@@ -103,6 +111,8 @@ class RefTransformerExamples(Examples):
             distinct = {members.tobytes(): members for members in chosen}
             context_of += [len(contexts) + list(distinct).index(members.tobytes()) for members in chosen]
             targets += [members.searchsorted(row) for members, row in zip(chosen, rows, strict=True)]
+            for index, members in zip(group.examples, chosen, strict=True):
+                anchors.append((objects.ids[members, None] == self.anchors[index]).any(1))
 
             used = np.unique(chosen)
             for members in distinct.values():
@@ -127,6 +137,7 @@ class RefTransformerExamples(Examples):
             words=stack_padded([self.words[index] for index in examples], PAD),
             context_of=torch.tensor(context_of),
             targets=torch.tensor(targets),
+            anchors=stack_padded(anchors),
             added=torch.tensor([self.added[index] for index in examples]),
         )
 

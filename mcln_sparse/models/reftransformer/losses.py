@@ -1,4 +1,4 @@
-"""3DRefTransformer's losses. Each is a sum of cross-entropies in float32; the model divides it."""
+"""3DRefTransformer's losses. Each is a sum in float32, which `combine` divides."""
 
 from collections.abc import Mapping
 
@@ -53,19 +53,39 @@ def matching_terms(fused: Fused, batch: TrainingBatch, config: LossConfig, scale
     return {name: (value, "sentences") for name, value in sums.items()}
 
 
+def anchor_error(predicted: Tensor, batch: TrainingBatch) -> Tensor:
+    """predicted: [M, K, 5]: each object's logit of being an anchor, and its offset and distance to them.
+
+    Those are in metres between box centres, as means over the anchors. Sentences without one add nothing.
+    """
+    members = batch.contexts[batch.context_of]
+    valid, centres = members >= 0, batch.boxes[members, :3]
+    shares = batch.anchors / batch.anchors.sum(1, keepdim=True).clamp(min=1)
+    offsets = centres[:, None] - centres[:, :, None]
+    pairs = torch.cat([offsets, offsets.norm(dim=3, keepdim=True)], 3)
+    geometry = F.smooth_l1_loss(
+        predicted[..., 1:], (pairs * shares[:, None, :, None]).sum(2), reduction="none"
+    )
+    placing = (geometry.sum(2) * valid).sum(1) / valid.sum(1)
+    finding = predicted[..., 0].masked_fill(~valid, -torch.inf).log_softmax(1).masked_fill(~valid, 0)
+    return (placing * shares.sum(1)).sum() - (finding * shares).sum()
+
+
 class AuxiliaryHeads(nn.Module):
     """Used only in training. A head whose loss has no weight is left out."""
 
     def __init__(self, config: TransformerConfig, loss: LossConfig, classes: int) -> None:
         super().__init__()
         width = config.width
-        self.object_class = self.text_class = self.relations = None
+        self.object_class = self.text_class = self.relations = self.anchors = None
         if loss.object_class:
             self.object_class = Mlp(width, width, 2 * width, classes, dropout=config.object_head_dropout)
         if loss.text_class:
             self.text_class = Mlp(width, width, classes, dropout=config.text_head_dropout)
         if loss.relations:
             self.relations = nn.Sequential(nn.Linear(2 * width, 32), nn.ReLU(), nn.Linear(32, len(RELATIONS)))
+        if loss.anchors:
+            self.anchors = nn.Linear(width, 5)
 
     def forward(
         self, vectors: Tensor, related: Tensor, pooled: Tensor, batch: TrainingBatch
@@ -83,6 +103,12 @@ class AuxiliaryHeads(nn.Module):
             pairs = related.flatten(0, 1).index_select(0, rows.flatten()).view(-1, 2 * related.shape[2])
             terms["relations"] = classification(self.relations(pairs), batch.triples[:, 3]), "triples"
         return terms
+
+    def anchor_terms(self, fused: Fused, batch: TrainingBatch) -> dict[str, Term]:
+        if self.anchors is None:
+            return {}
+        predicted = self.anchors(fused.objects * fused.objects.shape[2] ** 0.5)
+        return {"anchors": (anchor_error(predicted, batch), "anchored")}
 
 
 def combine(terms: Mapping[str, Term], totals: Mapping[str, float], config: LossConfig) -> dict[str, Tensor]:

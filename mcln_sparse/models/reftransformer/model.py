@@ -82,16 +82,20 @@ class RefTransformerConfig(ModelConfig):
                 heads=4,
                 feed_forward=128,
                 object_blocks=1,
+                language_blocks=1,
+                multimodal_blocks=self.transformer.multimodal_blocks + 1,
                 dropout=0,
                 attention_dropout=0,
                 word_dropout=0,
                 object_head_dropout=0,
                 text_head_dropout=0,
             ),
+            # The reference loss alone leaves relations at chance for longer than a demo lasts.
+            loss=replace(self.loss, anchors=1.0),
             examples=replace(self.examples, sentences_per_scene=9, turn_scenes=True),
         )
         return small, Optimisation(
-            epochs=16,
+            epochs=10,
             global_batch=54,
             micro_batch=54,
             learning_rate=3e-3,
@@ -133,7 +137,7 @@ class RefTransformer(ObjectSelector):
             fused = network.fuse(objects[batch.context_of], words)
             auxiliary = self.heads(vectors, objects.features, network.pool(words), batch)
         matching = matching_terms(fused, batch, config.loss, config.transformer.logit_scale)
-        return combine(matching | auxiliary, totals, config.loss)
+        return combine(matching | auxiliary | self.heads.anchor_terms(fused, batch), totals, config.loss)
 
     @torch.no_grad()
     def encode(self, scene: Scene, seed: int = referit3d.SEEDS[0]) -> EncodedObjects:

@@ -9,7 +9,7 @@ from torch import nn
 
 from mcln_sparse.models.reftransformer.config import LossConfig, TransformerConfig
 from mcln_sparse.models.reftransformer.examples import TrainingBatch
-from mcln_sparse.models.reftransformer.losses import AuxiliaryHeads, combine, matching_terms
+from mcln_sparse.models.reftransformer.losses import AuxiliaryHeads, anchor_error, combine, matching_terms
 from mcln_sparse.models.reftransformer.network import Fused
 
 EAST, NORTH, WEST = [1.0, 0.0], [0.0, 1.0], [-1.0, 0.0]
@@ -18,7 +18,7 @@ CHAIR, TABLE = 0, 1
 # Scan 0 has a chair and a table, with a sentence for each. Scan 1 has one chair, and a slot of padding.
 BATCH = TrainingBatch(
     points=torch.zeros(3, 1, 6),
-    boxes=torch.zeros(3, 6),
+    boxes=torch.tensor([[0.0, 0, 0, 1, 1, 1], [3, 4, 0, 1, 1, 1], [9, 9, 0, 1, 1, 1]]),
     classes=torch.tensor([CHAIR, TABLE, CHAIR]),
     contexts=torch.tensor([[0, 1], [2, -1]]),
     scans=torch.tensor([0, 1]),
@@ -26,6 +26,7 @@ BATCH = TrainingBatch(
     words=torch.ones(3, 1, dtype=torch.int64),
     context_of=torch.tensor([0, 0, 1]),
     targets=torch.tensor([0, 1, 0]),
+    anchors=torch.tensor([[False, True], [False, False], [True, False]]),
     added=torch.tensor([False, False, False]),
 )
 FUSED = Fused(
@@ -76,6 +77,13 @@ def test_each_head_reads_its_own_input_and_labels():
     assert terms["object_class"][0].item() == pytest.approx(error(1, 0) + error(0, 1) + error(-1, 0))
     assert terms["text_class"][0].item() == pytest.approx(2 * error(1, 0) + error(0, 1))
     assert terms["relations"][0].item() == pytest.approx(error(3, 1, 2, 4) + error(2, 3, 4, 1))
+
+
+def test_anchors_are_found_and_objects_placed_against_them():
+    predicted = torch.zeros(3, 2, 5)
+    predicted[0, 0] = torch.tensor([1, 3, 2, 0, 4.5])  # the table is at (3, 4, 0) from here, 5 m away
+    predicted[1], predicted[2, 1] = 7, 7  # a sentence without an anchor, and padding
+    assert anchor_error(predicted, BATCH).item() == pytest.approx(error(0, 1) + (1.5 + 0.125) / 2)
 
 
 def test_the_total_weighs_means_over_the_whole_step():

@@ -66,6 +66,7 @@ def test_padding_changes_no_loss_and_every_weight_learns(build, small, store, fa
     padded = replace(
         batch, contexts=F.pad(batch.contexts, (0, 5), value=-1), words=F.pad(batch.words, (0, 4))
     )
+    padded = replace(padded, anchors=F.pad(batch.anchors, (0, 5)))
     terms = model(batch, batch.counts)
     torch.testing.assert_close(model(padded, batch.counts), terms, atol=1e-4, rtol=1e-4)
     terms["loss"].backward()
