@@ -35,6 +35,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         args.overrides = unknown
     elif unknown:
         parser.error(f"unrecognized arguments: {' '.join(unknown)}")
+    if not sys.stderr.isatty():  # a job's log keeps every redraw of a progress bar
+        os.environ.setdefault("TQDM_MININTERVAL", "10")
     logging.basicConfig(format="%(message)s")
     logging.getLogger("mcln_sparse").setLevel(
         logging.INFO if os.environ.get("RANK", "0") == "0" else logging.WARNING

@@ -18,11 +18,13 @@ class _SumOverProcesses(torch.autograd.Function):
         return _SumOverProcesses.apply(gradient.contiguous(), ctx.group), None
 
 
-class SyncedBatchNorm(nn.SyncBatchNorm):
-    """torch's layer, which runs only on GPUs, with the same computation for CPUs. Channels are axis 1."""
+class SyncedBatchNorm(nn.BatchNorm1d):
+    """What `nn.SyncBatchNorm`, which runs only on GPUs, computes. Channels are axis 1."""
+
+    process_group: Any
 
     def forward(self, input: Tensor) -> Tensor:
-        if input.is_cuda or not self.training:
+        if not self.training:
             return super().forward(input)
         assert self.running_mean is not None and self.running_var is not None and self.momentum is not None
         x = input.movedim(1, -1).double()
@@ -41,7 +43,10 @@ class SyncedBatchNorm(nn.SyncBatchNorm):
 
 def synchronise_batch_norms(model: nn.Module) -> None:
     # A group of their own keeps these reductions from queueing behind those of the gradients.
-    nn.SyncBatchNorm.convert_sync_batchnorm(model, distributed.new_group())
+    group = distributed.new_group()
+    if next(model.parameters()).is_cuda:
+        nn.SyncBatchNorm.convert_sync_batchnorm(model, group)
+        return
     for module in model.modules():
-        if isinstance(module, nn.SyncBatchNorm):
-            module.__class__ = SyncedBatchNorm
+        if isinstance(module, nn.BatchNorm1d):
+            module.__class__, module.process_group = SyncedBatchNorm, group

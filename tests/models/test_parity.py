@@ -83,7 +83,7 @@ def test_forward_values(case):
     if "mu" not in expected:
         return
 
-    scores = answers.query_scores(output.similarities()[-1], batch.roles, texts.counted)[0, order]
+    scores = answers.query_scores(output.similarities()[-1], batch.targets.roles, texts.counted)[0, order]
     close(scores, expected["semantic_scores"])
     close(network.rsa(context.seeds, code.superpoints, texts.scene)[0, ::4], expected["superpoint_features"])
     masks = network.masks(code, context, output.queries, torch.tensor([order]))

@@ -103,8 +103,10 @@ class TrainingBatch:
     objects: Objects
     texts: Texts
     targets: Targets
+    role_rows: Tensor
+    """[R] int64: the texts that the role head learns from. Detection prompts have no roles."""
     roles: Tensor
-    """[M, 5, L]: labels for the role head; zeros for a detection prompt."""
+    """[R, 5, the longest of those]: their labels."""
     recurring: tuple[bool, ...]
     """Whether each text comes again in later epochs."""
 

@@ -206,6 +206,8 @@ def collate(
         roles=stack_rows([maps for text in texts for maps in text.targets.values()], *role_shape),
         masks=stack_rows(target_masks, stacked_scenes.valid_superpoints.shape[1]),
     )
+    # DDP needs every parameter in every step, so among prompts alone one stays, and counts for nothing.
+    role_rows = [row for row, text in enumerate(texts) if text.roles.any()] or [0]
     return TrainingBatch(
         scenes=stacked_scenes,
         objects=Objects(
@@ -215,6 +217,7 @@ def collate(
         ),
         texts=stacked_texts,
         targets=targets,
-        roles=stack_rows([text.roles for text in texts], *role_shape),
+        role_rows=torch.tensor(role_rows),
+        roles=stack_padded([texts[row].roles.T for row in role_rows]).mT,
         recurring=tuple(text.recurring for text in texts),
     )

@@ -118,7 +118,9 @@ class Mcln(GroundingModel):
         self.network = Network(backbone, config.transformer, config.rsa, two_stage, config.asa.fusion)
         if config.additions.seed_supervision:
             self.network.seed_head = SeedHead(config.transformer.width, max(len(self.class_names), 1))
-        self.role_head = RoleHead(TEXT_WIDTH) if config.role_head else None
+        self.role_head = (
+            RoleHead(TEXT_WIDTH, dropout=config.transformer.dropout) if config.role_head else None
+        )
 
     @cached_property
     def text_encoder(self) -> TextEncoder:
@@ -157,9 +159,10 @@ class Mcln(GroundingModel):
         terms = loss_terms(self.network, batch, features, totals, config.loss, config.asa, self.autocast())
         loss = total_loss(terms, config.loss, config.additions, heads=config.transformer.decoder_layers + 1)
         if self.role_head is not None:
-            with self.autocast():
-                logits = self.role_head(features, batch.texts.words)
-            per_sentence = role_loss(logits, batch.roles, batch.texts.words) * batch.roles.flatten(1).any(1)
+            labelled = (batch.role_rows, slice(batch.roles.shape[2]))
+            words = batch.texts.words[labelled]
+            logits = self.role_head(features[labelled], words)
+            per_sentence = role_loss(logits, batch.roles, words) * batch.roles.flatten(1).any(1)
             terms["roles"] = per_sentence.sum() / totals["sentences"]
             loss = loss + terms["roles"]
         return {"loss": loss, **terms}
