@@ -9,6 +9,7 @@ dependencies:
   - pytorch=2.10.*=cuda129*
   - triton=3.6
   - filelock
+  - huggingface_hub
   - laspy>=2.5
   - lazrs-python
   - numba>=0.61
@@ -19,6 +20,7 @@ dependencies:
   - spacy>=3.8
   - spacy-model-en_core_web_sm
   - tensorboard
+  - tokenizers
   - tqdm
   - transformers>=5
   - trimesh>=4.6
@@ -40,3 +42,4 @@ dependencies:
   - pip
   - pip:
       - pypcd4>=1.4
+      - playwright  # for the tests of the page

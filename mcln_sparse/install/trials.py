@@ -1,6 +1,7 @@
 """Tries a kernel or an engine on a tiny input, forward and backward, against plain torch."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, cast
 
 import torch
@@ -53,7 +54,7 @@ def try_engine(name: str, device: str) -> str:
         weight = kernel.view(3, 3, 3, 32, 32).permute(4, 3, 0, 1, 2)
         return F.conv3d(grid, weight, padding=1)[:, z, y, x].T
 
-    return _compare(lambda *inputs: engine.convolve(*inputs, source=0, target=0), dense, (features, kernel))
+    return _compare(partial(engine.convolve, source=0, target=0), dense, (features, kernel))
 
 
 def try_torch_scatter(device: str) -> str:

@@ -76,7 +76,7 @@ def _compile(recipe: Recipe, target: Target, jobs: int, work: Path) -> None:
     run_logged(pip("install", *tools), "Looking for the build tools")
     settings = [f"--config-settings=--global-option={option}" for option in recipe.options]
     unpack(_download(recipe, settings, variables), recipe, work / "source")
-    options = ("--verbose", "--no-deps", "--no-build-isolation", "--wheel-dir", work / "wheel", *settings)
+    options = ("--verbose", "--no-deps", "--no-build-isolation", f"--wheel-dir={work / 'wheel'}", *settings)
     run_logged(pip("wheel", *options, work / "source"), f"Compiling {recipe.name} for {target}", variables)
 
 
