@@ -92,14 +92,7 @@ def _download(recipe: Recipe, settings: list[str], variables: dict[str, str]) ->
             # pip runs the unedited setup.py for its metadata, and MinkowskiEngine's calls `pip uninstall`.
             (scratch / "pip").write_text("#!/bin/sh\n")
             (scratch / "pip").chmod(0o755)
-            options = (
-                "--no-deps",
-                "--no-build-isolation",
-                "--no-binary",
-                ":all:",
-                "--dest",
-                scratch / "source",
-            )
+            options = ("--no-deps", "--no-build-isolation", "--no-binary=:all:", f"--dest={name}/source")
             run_logged(
                 pip("download", *options, "--requirement", scratch / "requirements.txt"),
                 f"Downloading {recipe.name}",
