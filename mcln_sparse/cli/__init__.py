@@ -1,7 +1,7 @@
 """The `mcln` command. Each subcommand is a light module with `add_arguments` and `run`."""
 
 import argparse
-import importlib.util
+import importlib
 import logging
 import os
 import sys
@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from mcln_sparse.errors import UserError
 
-COMMANDS = ("prepare", "train", "evaluate", "ground", "convert", "compare", "benchmark", "doctor", "extras")
+COMMANDS = ("prepare", "train", "evaluate", "ground", "convert", "benchmark", "doctor", "extras")
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -18,8 +18,6 @@ def build_parser() -> argparse.ArgumentParser:
     )
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
     for name in COMMANDS:
-        if not importlib.util.find_spec(f"{__name__}.{name}"):  # TEMPORARY
-            continue
         module = importlib.import_module(f"{__name__}.{name}")
         summary = (module.__doc__ or "").splitlines()[0]
         command = subparsers.add_parser(name, help=summary, description=module.__doc__, allow_abbrev=False)
