@@ -2,8 +2,7 @@
 
 from dataclasses import replace
 
-from mcln_sparse.models.mcln.config import InputConfig, TransformerConfig
-from mcln_sparse.text.encoder import TextEncoderConfig
+from mcln_sparse.models.mcln.config import ExamplesConfig, InputConfig, LossConfig, TransformerConfig
 from mcln_sparse.training.config import DemoRooms, load_config
 
 
@@ -14,7 +13,10 @@ def tiny_config(name="mcln_pn2", dropout=0.1, box_stream="none", **changes):
         dropout=dropout, head_dropout=dropout, mask_dropout=dropout,
     )  # fmt: skip
     inputs = InputConfig(points=1024, box_stream=box_stream)
-    model = replace(config.model, transformer=transformer, inputs=inputs, text=TextEncoderConfig(layers=1))
+    examples = ExamplesConfig(prompts_per_scene=4, resample=True)
+    model = replace(
+        config.model, transformer=transformer, inputs=inputs, examples=examples, loss=LossConfig()
+    )
     return replace(
         config,
         model=replace(model, **changes),

@@ -16,6 +16,7 @@ from mcln_sparse.data.store import Store
 from mcln_sparse.errors import UserError
 from mcln_sparse.models.base import Facts, GroundingModel, ModelConfig, ParameterGroup
 from mcln_sparse.models.mcln.batch import Texts, TrainingBatch
+from mcln_sparse.models.mcln.box_stream import CLASSES
 from mcln_sparse.models.mcln.config import (
     AdditionsConfig,
     AsaConfig,
@@ -30,7 +31,6 @@ from mcln_sparse.models.mcln.inference import EncodedScene, encode_scene, rank_c
 from mcln_sparse.models.mcln.network import Network
 from mcln_sparse.models.mcln.objective import loss_terms, total_loss
 from mcln_sparse.models.mcln.pretrained import load_backbone
-from mcln_sparse.models.mcln.seed_supervision import SeedHead
 from mcln_sparse.models.optimisation import CosineSchedule, Optimisation
 from mcln_sparse.structures import Prediction, Roles, Scene
 from mcln_sparse.text import parse_roles
@@ -75,34 +75,46 @@ class MclnConfig(ModelConfig):
         return Mcln(self, facts)
 
     def training_examples(self, store: Store, datasets: Sequence[str], facts: Facts) -> Examples:
+        reads_classes = self.inputs.box_stream != "none" or self.additions.seed_supervision
+        if reads_classes and len(store.vocabulary.names) > CLASSES:
+            raise UserError(
+                f"{store.path} has over {CLASSES} classes, the most that a box stream or seed supervision "
+                "takes. Merge some labels, or train without those."
+            )
         tokenizer = Tokenizer(self.text.name)
         return MclnExamples(store, datasets, self.examples, self.inputs, tokenizer, self.transformer.queries)
 
     def for_demo(self) -> tuple[Self, Optimisation]:
+        transformer = TransformerConfig(
+            width=64,
+            heads=4,
+            feed_forward=128,
+            encoder_layers=1,
+            decoder_layers=2,
+            mask_layers=1,
+            queries=32,
+            dropout=0,
+            head_dropout=0,
+            mask_dropout=0,
+        )
+        # Prompts and anchors cost more than they teach in a few minutes; KPS is the quickest way to colours.
+        examples = replace(
+            self.examples, sentences_per_scene=8, prompts_per_scene=0, anchor_target=False, resample=True
+        )
         small = replace(
             self,
             backbone=self.backbone.for_demo(),
             backbone_weights=None,
             backbone_rate_factor=2,
-            text=replace(self.text, layers=2),
+            text=replace(self.text, layers=1),
             inputs=replace(self.inputs, points=4096),
-            transformer=TransformerConfig(
-                width=96,
-                heads=4,
-                feed_forward=128,
-                encoder_layers=2,
-                decoder_layers=2,
-                mask_layers=1,
-                queries=32,
-                dropout=0,
-                head_dropout=0,
-                mask_dropout=0,
-            ),
+            transformer=transformer,
             rsa=replace(self.rsa, radius=0.4),
-            examples=replace(self.examples, resample=True, prompts_per_scene=4),
+            loss=replace(self.loss, kps=200, language=1, published_devices=4),
+            examples=examples,
         )
         return small, Optimisation(
-            epochs=4, global_batch=16, micro_batch=16, learning_rate=1e-3, schedule=CosineSchedule()
+            epochs=7, global_batch=32, micro_batch=32, learning_rate=2e-3, schedule=CosineSchedule()
         )
 
 
@@ -115,9 +127,10 @@ class Mcln(GroundingModel):
         self.tokenizer = Tokenizer(config.text.name)
         backbone = config.backbone.build(config.transformer.width)
         two_stage = config.inputs.box_stream != "none"
-        self.network = Network(backbone, config.transformer, config.rsa, two_stage, config.asa.fusion)
-        if config.additions.seed_supervision:
-            self.network.seed_head = SeedHead(config.transformer.width, max(len(self.class_names), 1))
+        seed_head = config.additions.seed_supervision > 0
+        self.network = Network(
+            backbone, config.transformer, config.rsa, two_stage, config.asa.fusion, seed_head
+        )
         self.role_head = (
             RoleHead(TEXT_WIDTH, dropout=config.transformer.dropout) if config.role_head else None
         )

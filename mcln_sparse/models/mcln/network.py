@@ -12,6 +12,7 @@ from mcln_sparse.models.mcln.config import RsaConfig, TransformerConfig
 from mcln_sparse.models.mcln.encoder import Context, Encoder
 from mcln_sparse.models.mcln.mask_branch import MaskBranch, Masks
 from mcln_sparse.models.mcln.rsa import Rsa, Superpoints
+from mcln_sparse.models.mcln.seed_supervision import SeedHead
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,13 @@ class SceneCode:
 
 class Network(nn.Module):
     def __init__(
-        self, backbone: Backbone, config: TransformerConfig, rsa: RsaConfig, two_stage: bool, fusion: bool
+        self,
+        backbone: Backbone,
+        config: TransformerConfig,
+        rsa: RsaConfig,
+        two_stage: bool,
+        fusion: bool,
+        seed_head: bool,
     ) -> None:
         super().__init__()
         self.backbone = backbone
@@ -38,7 +45,7 @@ class Network(nn.Module):
         self.box_branch = BoxBranch(config, two_stage)
         self.rsa = Rsa(rsa, config.width, backbone.dense_width)
         self.mask_branch = MaskBranch(config, fusion)
-        self.seed_head: nn.Module | None = None
+        self.seed_head = SeedHead(config.width) if seed_head else None
 
     def encode_scenes(self, scenes: Scenes) -> SceneCode:
         seeds = self.backbone(scenes.points)

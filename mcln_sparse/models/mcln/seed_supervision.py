@@ -6,15 +6,16 @@ from torch.nn import functional as F
 from mcln_sparse import ops
 from mcln_sparse.backbones.base import Seeds
 from mcln_sparse.models.mcln.batch import Objects
+from mcln_sparse.models.mcln.box_stream import CLASSES
 from mcln_sparse.models.mcln.layers import mlp
 
 
 class SeedHead(nn.Module):
     """Predicts the class and the box of the object under each seed. Only training runs it."""
 
-    def __init__(self, width: int, classes: int) -> None:
+    def __init__(self, width: int) -> None:
         super().__init__()
-        self.predict = mlp(width, width, 6 + classes)
+        self.predict = mlp(width, width, 6 + CLASSES)
 
     def forward(self, seeds: Seeds, objects: Objects) -> Tensor:
         """The loss, summed over scenes. Each object counts alike, so walls do not drown the furniture."""
