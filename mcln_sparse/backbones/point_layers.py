@@ -2,11 +2,15 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import cast
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from mcln_sparse import ops
+
+_WIDE_FEATURES = 16
 
 
 class PointLayer(nn.Module):
@@ -46,8 +50,26 @@ class SetAbstraction(nn.Module):
     def forward(self, xyz: Tensor, features: Tensor, centres: Tensor) -> Tensor:
         """xyz [B, N, 3] and centres [B, M, 3] in metres, features [B, N, inputs] -> [B, M, widths[-1]]."""
         members = ops.ball_query(xyz, centres, self.radius, self.neighbours)
+        first, *others = cast(list[PointLayer], self.layers)
         offsets = (ops.gather_rows(xyz, members) - centres[:, :, None]) / self.offset_unit
-        return self.layers(torch.cat([offsets, ops.gather_rows(features, members)], dim=-1)).max(2).values
+        grouped = _mix(first.linear, offsets, features, members)
+        norm = first.norm
+        for layer in others:
+            grouped, norm = layer.linear(ops.batch_norm_relu(grouped, norm)), layer.norm
+        return ops.batch_norm_relu_max(grouped, norm)
+
+
+def _mix(linear: nn.Linear, offsets: Tensor, features: Tensor, members: Tensor) -> Tensor:
+    """`linear` of [offsets, the members' features]: [B, M, K, 3], [B, N, C], [B, M, K] -> [B, M, K, outputs]."""
+    if features.shape[-1] < _WIDE_FEATURES:
+        return linear(torch.cat([offsets, ops.gather_rows(features, members)], dim=-1))
+    # A point is in many balls, so its features are multiplied once, before the grouping.
+    grouped = ops.gather_rows(F.linear(features, linear.weight[:, 3:]), members.flatten(1)).flatten(0, 1)
+    # In this layout oneDNN finds the weight's gradient many times faster.
+    offset_weight = linear.weight[:, :3].T.contiguous().to(grouped.dtype)
+    return torch.addmm(grouped, offsets.flatten(0, 2).to(grouped.dtype), offset_weight).view(
+        *members.shape, -1
+    )
 
 
 class FeaturePropagation(nn.Module):

@@ -1,12 +1,14 @@
 """Multi-head attention. Tensors are [B, length, heads, depth], and may be slices of one projection."""
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from mcln_sparse.ops import plain
-from mcln_sparse.ops.dispatch import kernel_device, kernels
+from mcln_sparse.ops.dispatch import checked_on_cuda, kernel_device, kernels
 
 _DEEPEST_HEAD = 128
+_CUDA_DEPTH_MULTIPLE = 8
 
 
 def _device_for(query: Tensor, key: Tensor, value: Tensor, *others: Tensor) -> str | None:
@@ -26,9 +28,21 @@ def attention(
     """softmax(q·k / √depth)·v, with `dropout` on the probabilities. key_mask: [B, keys], True to attend."""
     masks = [] if key_mask is None else [key_mask]
     fits = all((mask.dtype, mask.shape) == (torch.bool, key.shape[:2]) for mask in masks)
-    if fits and _device_for(query, key, value, *masks) == "cpu":
+    device = _device_for(query, key, value, *masks) if fits else None
+    if device == "cpu":
         return kernels("cpu.attention").attention(query, key, value, key_mask, dropout)
+    if device == "cuda":
+        return padded_attention(query, key, value, key_mask, dropout)
     return plain.attention(query, key, value, key_mask, dropout)
+
+
+def padded_attention(
+    query: Tensor, key: Tensor, value: Tensor, key_mask: Tensor | None, dropout: float
+) -> Tensor:
+    """torch's masked, fused CUDA attention takes only aligned depths; at any other, torch stores the scores."""
+    depth = query.shape[-1]
+    query, key, value = (F.pad(tensor, (0, -depth % _CUDA_DEPTH_MULTIPLE)) for tensor in (query, key, value))
+    return plain.attention(query, key, value, key_mask, dropout, scale=depth**-0.5)[..., :depth]
 
 
 def spatial_attention(query: Tensor, key: Tensor, value: Tensor, xyz: Tensor, gate: Tensor) -> Tensor:
@@ -42,6 +56,10 @@ def spatial_attention(query: Tensor, key: Tensor, value: Tensor, xyz: Tensor, ga
         and xyz.shape == (*query.shape[:2], 3)
         and gate.shape == (*query.shape[:3], 6)
     )
-    if fits and _device_for(query, key, value, xyz, gate) == "cpu":
-        return kernels("cpu.attention").spatial_attention(query, key, value, xyz.detach(), gate)
-    return plain.spatial_attention(query, key, value, xyz.detach(), gate)
+    device = _device_for(query, key, value, xyz, gate) if fits else None
+    arguments = query, key, value, xyz.detach(), gate
+    if device == "cpu":
+        return kernels("cpu.attention").spatial_attention(*arguments)
+    if device == "cuda":
+        return checked_on_cuda("cuda.spatial_attention", "spatial_attention")(*arguments)
+    return plain.spatial_attention(*arguments)

@@ -10,6 +10,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from mcln_sparse.ops import plain
+from mcln_sparse.ops.cuda.checked import Checked
+
 _plain = ContextVar("plain", default=False)
 _KERNEL_DTYPES = {
     "cpu": (torch.float32, torch.bfloat16),
@@ -38,3 +41,9 @@ def kernel_device(tensor: Tensor) -> str | None:
 def kernels(module: str) -> Any:
     """A module below `ops`, imported on first use: numba and Triton are slow to load."""
     return import_module(f"mcln_sparse.ops.{module}")
+
+
+@cache
+def checked_on_cuda(module: str, name: str) -> Checked:
+    """The Triton kernel of this name, guarded by the oracle of the same name."""
+    return Checked(name, lambda *arguments: getattr(kernels(module), name)(*arguments), getattr(plain, name))

@@ -1,6 +1,7 @@
 """The operators that have kernels, in plain torch: the kernels' oracles, and their fallback."""
 
 import math
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -13,7 +14,7 @@ DISTANCE_EPSILON = 1e-10
 _CENTRES_AT_ONCE = 128
 
 
-def _squared_norm(vectors: Tensor) -> Tensor:
+def squared_norm(vectors: Tensor) -> Tensor:
     # A fixed order of rounding: sampling amplifies any difference.
     x, y, z = vectors.unbind(-1)
     return x * x + y * y + z * z
@@ -21,11 +22,11 @@ def _squared_norm(vectors: Tensor) -> Tensor:
 
 def farthest_point_sample(xyz: Tensor, count: int) -> Tensor:
     scenes = torch.arange(len(xyz), device=xyz.device)
-    nearest = torch.where(_squared_norm(xyz) > ORIGIN_RADIUS_SQUARED, torch.inf, -1.0).to(xyz.dtype)
+    nearest = torch.where(squared_norm(xyz) > ORIGIN_RADIUS_SQUARED, torch.inf, -1.0).to(xyz.dtype)
     chosen = xyz.new_zeros((len(xyz), count), dtype=torch.int64)
     for step in range(1, count):
         latest = xyz[scenes, chosen[:, step - 1]]
-        nearest = torch.minimum(nearest, _squared_norm(xyz - latest[:, None]))
+        nearest = torch.minimum(nearest, squared_norm(xyz - latest[:, None]))
         chosen[:, step] = nearest.argmax(1)
     return chosen
 
@@ -35,7 +36,7 @@ def ball_query(xyz: Tensor, centres: Tensor, radius: float, count: int) -> Tenso
     order = torch.arange(points, device=xyz.device, dtype=torch.int32)
     blocks = []
     for block in centres.split(_CENTRES_AT_ONCE, dim=1):
-        inside = _squared_norm(xyz[:, None] - block[:, :, None]) < radius * radius
+        inside = squared_norm(xyz[:, None] - block[:, :, None]) < radius * radius
         hits = torch.where(inside, order, points).topk(min(count, points), largest=False).values
         hits = F.pad(hits, (0, count - hits.shape[-1]), value=points)
         blocks.append(torch.where(hits < points, hits, hits[..., :1] % points))
@@ -44,20 +45,28 @@ def ball_query(xyz: Tensor, centres: Tensor, radius: float, count: int) -> Tenso
 
 def nearest_neighbours(xyz: Tensor, centres: Tensor, count: int) -> tuple[Tensor, Tensor]:
     blocks = [
-        _squared_norm(xyz[:, None] - block[:, :, None]).topk(count, largest=False)
+        squared_norm(xyz[:, None] - block[:, :, None]).topk(count, largest=False)
         for block in centres.split(8 * _CENTRES_AT_ONCE, dim=1)
     ]
     squared, indices = (torch.cat(parts, dim=1) for parts in zip(*blocks, strict=True))
     return squared.sqrt(), indices
 
 
-def _attend(query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None, dropout: float) -> Tensor:
+def _attend(query: Tensor, key: Tensor, value: Tensor, **options: Any) -> Tensor:
     heads_first = (tensor.transpose(1, 2) for tensor in (query, key, value))
-    return F.scaled_dot_product_attention(*heads_first, attn_mask=bias, dropout_p=dropout).transpose(1, 2)
+    return F.scaled_dot_product_attention(*heads_first, **options).transpose(1, 2)
 
 
-def attention(query: Tensor, key: Tensor, value: Tensor, key_mask: Tensor | None, dropout: float) -> Tensor:
-    return _attend(query, key, value, None if key_mask is None else key_mask[:, None, None], dropout)
+def attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    key_mask: Tensor | None,
+    dropout: float,
+    scale: float | None = None,
+) -> Tensor:
+    mask = None if key_mask is None else key_mask[:, None, None]
+    return _attend(query, key, value, attn_mask=mask, dropout_p=dropout, scale=scale)
 
 
 def spatial_attention(query: Tensor, key: Tensor, value: Tensor, xyz: Tensor, gate: Tensor) -> Tensor:
@@ -69,7 +78,7 @@ def spatial_attention(query: Tensor, key: Tensor, value: Tensor, xyz: Tensor, ga
         logits = torch.einsum("bihf,bijf->bhij", gate.to(xyz.dtype), torch.stack(relations, dim=-1))
         bias = F.logsigmoid(logits).clamp(min=math.log(GATE_FLOOR))
         query, key, wide = (tensor.to(xyz.dtype) for tensor in (query, key, value))
-        return _attend(query, key, wide, bias, 0.0).to(value.dtype)
+        return _attend(query, key, wide, attn_mask=bias).to(value.dtype)
 
 
 def add_dropout_norm(x: Tensor, y: Tensor, norm: nn.LayerNorm, p: float) -> Tensor:

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from mcln_sparse.ops import plain
-from mcln_sparse.ops.dispatch import kernel_device, kernels
+from mcln_sparse.ops.dispatch import checked_on_cuda, kernel_device, kernels
 
 
 def _device_for(count: int, *positions: Tensor) -> str | None:
@@ -20,9 +20,12 @@ def farthest_point_sample(xyz: Tensor, count: int) -> Tensor:
 
     Ties go to the lowest index. As in PointNet++'s CUDA operator, points with ‖p‖² ≤ 1e-3 are passed over.
     """
-    if _device_for(count, xyz) == "cpu":
+    device, xyz = _device_for(count, xyz), xyz.detach()
+    if device == "cpu":
         return kernels("cpu.sampling").farthest_point_sample(xyz, count)
-    return plain.farthest_point_sample(xyz.detach(), count)
+    if device == "cuda":
+        return checked_on_cuda("cuda.points", "farthest_point_sample")(xyz, count)
+    return plain.farthest_point_sample(xyz, count)
 
 
 def ball_query(xyz: Tensor, centres: Tensor, radius: float, count: int) -> Tensor:
@@ -30,9 +33,12 @@ def ball_query(xyz: Tensor, centres: Tensor, radius: float, count: int) -> Tenso
 
     Spare slots repeat the first hit. With no hit, every slot is 0.
     """
-    if _device_for(count, xyz, centres) == "cpu":
-        return kernels("cpu.neighbours").ball_query(xyz, centres, radius, count)
-    return plain.ball_query(xyz.detach(), centres.detach(), radius, count)
+    device, arguments = _device_for(count, xyz, centres), (xyz.detach(), centres.detach(), radius, count)
+    if device == "cpu":
+        return kernels("cpu.neighbours").ball_query(*arguments)
+    if device == "cuda":
+        return checked_on_cuda("cuda.points", "ball_query")(*arguments)
+    return plain.ball_query(*arguments)
 
 
 def nearest_neighbours(xyz: Tensor, centres: Tensor, count: int) -> tuple[Tensor, Tensor]:

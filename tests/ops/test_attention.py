@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from mcln_sparse import ops
 from mcln_sparse.ops import plain
+from mcln_sparse.ops.attentions import padded_attention
 
 lengths = st.integers(1, 140)
 depths = st.sampled_from([7, 16, 24, 36])
@@ -101,4 +102,13 @@ def test_spatial_attention_equals_the_oracle(assert_same_function, dtype, length
         lambda packed, gate: plain.spatial_attention(*packed.unbind(2), xyz.double(), gate),
         torch.randn(2, length, 3, 2, depth).to(dtype),
         (torch.randn(2, length, 2, 6) * strength).to(dtype),
+    )
+
+
+def test_padding_the_depth_changes_nothing(assert_same_function):
+    mask = torch.tensor([[True, False, True, True]])
+    assert_same_function(
+        lambda packed: padded_attention(*packed, mask, 0.0),
+        lambda packed: dense(*packed, mask),
+        torch.randn(3, 1, 4, 2, 36),
     )
