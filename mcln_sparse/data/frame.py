@@ -17,6 +17,8 @@ UNITS = {"m": 1.0, "cm": 0.01, "mm": 0.001, "ft": 0.3048, "in": 0.0254}
 
 _ROOM_HEIGHTS = {"m": (0.4, 6.0), "cm": (1.4, 5.0), "mm": (0.9, 5.0)}
 """Metres. Centimetres get a narrow range, since a room in inches would pass for one 1 m high."""
+_ORIGIN_STEPS = np.array([0.1, 0.1, 0.02])
+"""Metres. A round origin exactly undoes a round shift along the walls, as survey software applies."""
 _ALIGNED_YAW = np.cos(np.radians(5))
 _ALIGNED_TILT = np.cos(np.radians(2.5))
 
@@ -128,8 +130,9 @@ def find_frame(
     scale = UNITS[unit or _guess_unit((high[2] - low[2]) * sketch.cell)]
     if in_place and scale == 1 and rotation[0, 0] > _ALIGNED_YAW and rotation[2, 2] > _ALIGNED_TILT:
         return Frame(np.zeros(3), np.eye(3), 1.0)
-    floor_centre = np.append((low + high)[:2] / 2, low[2])
-    return Frame(middle + sketch.cell * floor_centre @ rotation, rotation, scale)
+    floor_centre = rotation @ middle + sketch.cell * np.append((low + high)[:2] / 2, low[2])
+    step = _ORIGIN_STEPS / scale
+    return Frame(np.rint(floor_centre / step) * step @ rotation, rotation, scale)
 
 
 def _lies_in_place(xyz: np.ndarray, statistics: SceneStatistics) -> bool:

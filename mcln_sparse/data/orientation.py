@@ -19,6 +19,7 @@ UP_AXES = {
 
 _CELLS_ACROSS = 130
 _PARALLEL = np.cos(np.radians(10))
+_NOISE = np.cos(np.radians(0.5))
 _MOST_TILT = np.cos(np.radians(30))
 """A named up axis is levelled by the floor only within this angle."""
 
@@ -58,7 +59,10 @@ def upright_rotation(sketch: Sketch, up: str | None, favour_z: float = 1.25) -> 
         named = np.array(UP_AXES[up], float)
         vertical = directions[np.argmax(directions @ named)]
         vertical = vertical if vertical @ named > _MOST_TILT else named
+    vertical = _snapped(vertical)
     x = _wall_normal(sketch.normals, vertical)
+    if _snapped(x) @ vertical == 0:
+        x = _snapped(x)
     return np.array([x, np.cross(vertical, x), vertical])
 
 
@@ -71,6 +75,11 @@ def floor_level(heights: np.ndarray, is_level: np.ndarray) -> float:
     starts, ends = np.searchsorted(candidates, [candidates - 1, candidates + 1])
     best = np.argmax(ends - starts)
     return float(np.median(candidates[starts[best] : ends[best] + 1]))
+
+
+def _snapped(direction: np.ndarray) -> np.ndarray:
+    """The file's own axis, if `direction` differs from it by no more than noise."""
+    return np.rint(direction) if np.abs(direction).max() > _NOISE else direction
 
 
 def _room_axes(normals: np.ndarray) -> np.ndarray:

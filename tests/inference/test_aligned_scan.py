@@ -18,6 +18,9 @@ from mcln_sparse.data.store import Store
 from mcln_sparse.errors import UserError
 from tests.inference.scans import POSES, SURVEY, Pose
 
+SAME_PLACE = 0.09
+"""Metres: the origin is rounded to 10 cm along x and y."""
+
 
 def distance_up_to_quarter_turns(xyz, expected):
     flat, expected_flat = (points[:, 0] + 1j * points[:, 1] for points in (xyz, expected))
@@ -35,7 +38,8 @@ def test_an_aligned_scan_becomes_exactly_the_stored_scene(saved, scene, statisti
 def test_every_pose_gives_the_same_model_input(pose, mesh, statistics):
     xyz = POSES[pose](mesh.xyz)
     aligned = align_scan(Scan(xyz, mesh.rgb, mesh.faces), statistics)
-    assert distance_up_to_quarter_turns(aligned.scene.xyz, mesh.xyz) < 0.04
+    is_turned = any(angle % 90 for angle in POSES[pose].degrees)
+    assert distance_up_to_quarter_turns(aligned.scene.xyz, mesh.xyz) < (SAME_PLACE if is_turned else 1e-6)
     np.testing.assert_allclose(
         aligned.frame.to_file(aligned.scene.xyz), xyz, rtol=0, atol=1e-5 * POSES[pose].scale
     )
@@ -45,7 +49,7 @@ def test_every_pose_gives_the_same_model_input(pose, mesh, statistics):
 @given(degrees=st.tuples(*[st.floats(-180, 180)] * 3), scale=st.sampled_from([1, 100, 1000]))
 def test_a_room_in_any_pose_is_set_upright(degrees, scale, mesh, statistics):
     xyz = Pose(degrees, scale, 7.0)(mesh.xyz)
-    assert distance_up_to_quarter_turns(find_frame(xyz, statistics).to_aligned(xyz), mesh.xyz) < 0.04
+    assert distance_up_to_quarter_turns(find_frame(xyz, statistics).to_aligned(xyz), mesh.xyz) < SAME_PLACE
 
 
 def test_an_unclear_up_axis_is_asked_for(statistics):
@@ -205,4 +209,4 @@ def test_a_raw_scan_gets_the_alignment_that_comes_with_it(reference_data):
     aligned = align_scan(scan, SCANNET_STATISTICS)
     alignment = read_alignment(reference_data / "rooms/scans/scene9001_00/scene9001_00.txt")
     expected = scan.xyz @ alignment[:3, :3].T + alignment[:3, 3]
-    assert distance_up_to_quarter_turns(aligned.scene.xyz, expected) < 0.06
+    assert distance_up_to_quarter_turns(aligned.scene.xyz, expected) < SAME_PLACE

@@ -8,6 +8,7 @@ import pytest
 
 from mcln_sparse import Grounder
 from mcln_sparse.cli import main
+from mcln_sparse.data.scan_files import read_scan
 from tests.inference.scans import FORMATS, POSES
 
 pytestmark = pytest.mark.slow
@@ -27,31 +28,48 @@ def grounder(demo_run):
 
 
 @pytest.fixture(scope="module")
-def chosen_objects(grounder, room):
-    """Call with a scan for the object whose box lies nearest to the answer, for each sentence."""
+def answer(grounder, room):
+    """Call with a scan for each sentence's object, by the nearest box, and its lead over the runner-up."""
 
-    def choose(scan, pose=np.asarray):
-        found = grounder.ground(grounder.encode(scan), [sentence.text for sentence in room.sentences])
+    def ground(scan, pose=np.asarray):
+        found = grounder.ground(
+            grounder.encode(scan), [sentence.text for sentence in room.sentences], top_k=2
+        )
         centres = pose(room.boxes[: len(room.items), :3])
-        return np.array([np.linalg.norm(centres - each.center, axis=1).argmin() for each in found])
+        objects = [np.linalg.norm(centres - each.center, axis=1).argmin() for each in found]
+        return np.array(objects), np.array([each.score - each.alternatives[0].score for each in found])
 
-    return choose
+    return ground
 
 
 @pytest.fixture(scope="module")
-def expected(chosen_objects, saved):
-    return chosen_objects(saved("mesh.ply"))
+def original(answer, saved):
+    return answer(saved("mesh.ply"))
+
+
+def assert_same_where_sure(objects, original):
+    """Where the model only guesses between two objects, another sample of points can tip it."""
+    expected, leads = original
+    sure = leads > 0.3
+    assert sure.mean() > 0.2
+    np.testing.assert_array_equal(objects[sure], expected[sure])
 
 
 @pytest.mark.parametrize("name", FORMATS)
-def test_every_format_gives_the_same_objects(name, chosen_objects, saved, expected):
-    np.testing.assert_array_equal(chosen_objects(saved(name)), expected)
+def test_every_format_gives_the_same_objects(name, answer, saved, original):
+    objects, _ = answer(saved(name))
+    if np.array_equal(read_scan(saved(name)).xyz, read_scan(saved("mesh.ply")).xyz):
+        np.testing.assert_array_equal(objects, original[0])
+    assert_same_where_sure(objects, original)
 
 
 @pytest.mark.parametrize("name", POSES)
-def test_every_pose_gives_the_same_objects(name, chosen_objects, mesh, expected):
+def test_every_pose_gives_the_same_objects(name, answer, mesh, original):
     pose = POSES[name]
-    np.testing.assert_array_equal(chosen_objects(np.hstack([pose(mesh.xyz), mesh.rgb]), pose), expected)
+    objects, _ = answer(np.hstack([pose(mesh.xyz), mesh.rgb]), pose)
+    if not any(angle % 90 for angle in pose.degrees):
+        np.testing.assert_array_equal(objects, original[0])
+    assert_same_where_sure(objects, original)
 
 
 def test_a_real_laser_scan_yields_a_page(demo_run, reference_data, tmp_path):
