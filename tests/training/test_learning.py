@@ -1,0 +1,70 @@
+"""That the models learn. These take minutes: run them with `-m slow -s` to see the figures."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from mcln_sparse.cli import main
+from mcln_sparse.data.rooms import guessing_accuracy
+from mcln_sparse.data.store import Store
+from mcln_sparse.evaluation.evaluator import Evaluation
+from mcln_sparse.training.config import DataConfig, load_config
+from mcln_sparse.training.journal import read_entries
+from mcln_sparse.training.run import Run
+from mcln_sparse.training.train import train
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(params=["mcln_pn2", "mcln_sparse", "mcln_minkowski"])
+def config_name(request, require_extra):
+    if request.param == "mcln_minkowski":
+        require_extra("MinkowskiEngine")
+    return request.param
+
+
+def test_the_full_size_model_trains_on_scannets_layout(config_name, rooms_store, tmp_path):
+    options = ["--data", str(rooms_store), "--out", str(tmp_path), "--steps", "6", "--batch-size", "4"]
+    assert main(["train", config_name, *options]) == 0
+    losses = [entry["loss"] for entry in read_entries(tmp_path / "log.jsonl")]
+    print(config_name, np.round(losses, 1))
+    assert Run(tmp_path).config.model.inputs.points == 50_000
+    assert len(losses) == 6 and np.mean(losses[3:]) < np.mean(losses[:3])
+
+
+def test_a_small_model_overfits_its_training_sentences(config_name, rooms_store, tmp_path):
+    config = load_config(config_name).for_demo()
+    model = replace(
+        config.model,
+        inputs=replace(config.model.inputs, points=8192),
+        examples=replace(config.model.examples, augment=False, resample=False),
+    )
+    optimisation = replace(config.optimisation, epochs=200)
+    config = replace(config, model=model, optimisation=optimisation, data=DataConfig(validation_split="none"))
+    run = train(config, tmp_path, rooms_store)
+    figures = Evaluation(Store(rooms_store), "scanrefer", "train", "region").headline(run.load_model())
+    print(config_name, figures)
+    assert figures["box_acc50"] >= 90 and figures["miou"] >= 90
+
+
+def test_the_demo_model_reads_its_sentences():
+    path = Path(os.environ.get("MCLN_DEMO_RUN", "runs/demo"))
+    if not (path / "run.json").exists():
+        pytest.skip("there is no demo run: run `make demo`, or set MCLN_DEMO_RUN")
+    run, rng = Run(path), np.random.default_rng(0)
+    evaluation = Evaluation(Store(run.store_path), "rooms", "val", "region")
+    figures = {name: evaluation.headline(run.load_model(precision=name)) for name in ("fp32", "bf16")}
+
+    texts_of = {}
+    for sentence in evaluation.sentences:
+        texts_of.setdefault(sentence.scene_id, []).append(sentence.text)
+    shuffled = {scene_id: iter(rng.permutation(texts).tolist()) for scene_id, texts in texts_of.items()}
+    evaluation.sentences = [replace(row, text=next(shuffled[row.scene_id])) for row in evaluation.sentences]
+    figures["shuffled"] = evaluation.headline(run.load_model())
+    print(figures)
+    assert figures["fp32"]["box_acc25"] >= 60 and figures["fp32"]["miou"] >= 45
+    assert figures["bf16"] == pytest.approx(figures["fp32"], abs=1)
+    assert figures["shuffled"]["box_acc25"] < guessing_accuracy("val", len(texts_of)).chance + 8
