@@ -94,7 +94,8 @@ class RefTransformerExamples(Examples):
         ]
 
     def batch(self, groups: Sequence[Group]) -> TrainingBatch:
-        points, boxes, classes, triples = [], [], [], []
+        points, boxes, triples = [], [], []
+        classes: list[int] = []
         contexts: list[np.ndarray] = []
         scene_ids, context_of, targets, anchors = [], [], [], []
         for group in groups:
@@ -120,7 +121,7 @@ class RefTransformerExamples(Examples):
                 relations = find_relations(objects.boxes[members], sample, labels[members])
                 drawn = draw_triples(relations, self.config.relation_triples, rng)
                 triples.append(np.column_stack([np.full(len(drawn), len(contexts)), drawn]))
-                contexts.append(sum(map(len, boxes)) + used.searchsorted(members))
+                contexts.append(len(classes) + used.searchsorted(members))
                 scene_ids.append(scene_id)
             points.append(objects.encoder_input(self.mean_colour, self.inputs.unit_sphere)[used])
             boxes.append(objects.boxes[used])

@@ -14,7 +14,7 @@ class Mlp(nn.Module):
 
     def __init__(self, *widths: int, dropout: float = 0.0) -> None:
         super().__init__()
-        self.hidden, self.output = point_mlp(widths[:-1]), nn.Linear(*widths[-2:])
+        self.hidden, self.output = point_mlp(widths[:-1]), nn.Linear(widths[-2], widths[-1])
         self.dropout = dropout
 
     def forward(self, x: Tensor) -> Tensor:

@@ -154,7 +154,7 @@ class RefTransformer(ObjectSelector):
         self, encoded: EncodedObjects, texts: Sequence[str], contexts: Sequence[np.ndarray]
     ) -> list[np.ndarray]:
         rows = [encoded.ids.searchsorted(context) for context in contexts]
-        found = {}
+        found: dict[int, np.ndarray] = {}
         with self.autocast():
             for chunk, objects, words in self.prepare(encoded, list(map(self.lexicon.read, texts)), rows):
                 probabilities = self.network.fuse(objects, words).logits.softmax(1).cpu().numpy()
