@@ -103,6 +103,8 @@ class TrainingBatch:
     objects: Objects
     texts: Texts
     targets: Targets
+    anchors: Tensor
+    """[M, objects] bool: what each sentence relates its target to."""
     role_rows: Tensor
     """[R] int64: the texts that the role head learns from. Detection prompts have no roles."""
     roles: Tensor

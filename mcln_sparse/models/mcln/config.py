@@ -122,6 +122,8 @@ class AdditionsConfig:
     """Drop the mask's superpoints that lie well outside the box, such as those of a lookalike."""
     seed_supervision: float = 0
     """Weight of a loss that has every seed predict the class and the box of the object that it lies on."""
+    anchor_cue: float = 0
+    """Weight of a loss that finds the object which the target is related to. Seeds learn their distance to it."""
 
     def __post_init__(self) -> None:
         if not 0 <= self.box_from_mask <= 1:

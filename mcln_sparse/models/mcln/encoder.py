@@ -35,6 +35,8 @@ class Context:
     """[M, slots, width]: the box stream."""
     valid_boxes: Tensor | None
     """[M, slots] bool."""
+    anchor_logits: Tensor | None = None
+    """[M, K] float32, if the model has the anchor cue."""
 
 
 class BoxEmbedding(nn.Module):

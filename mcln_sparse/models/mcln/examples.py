@@ -48,6 +48,8 @@ class LoadedText:
     targets: dict[int, np.ndarray]
     """Each target's object id and its role maps [5, L]."""
     recurring: bool
+    anchors: tuple[int, ...] = ()
+    """The annotated anchors or, without those, the objects that the first other noun may mean."""
 
 
 def only_main(weights: np.ndarray) -> np.ndarray:
@@ -150,16 +152,17 @@ class MclnExamples(Examples):
         tokens, roles = self.tokenizer.encode(sentence.text), sentence.roles or Roles()
         maps = tokens.role_maps(roles)
         targets = {sentence.object_id: maps}
+        named = self.neighbours(scene, sentence.object_id, roles.auxiliary_lemma)
         if self.config.anchor_target and sentence.anchor_ids and roles.auxiliary:
-            named = self.has_neighbour(scene, sentence.object_id, roles.auxiliary_lemma)
-            targets.setdefault(sentence.anchor_ids[0], only_main(named * tokens.weights(roles.auxiliary)))
-        return LoadedText(tokens.ids, maps, targets, recurring=True)
+            words = tokens.weights(roles.auxiliary if named else [])
+            targets.setdefault(sentence.anchor_ids[0], only_main(words))
+        return LoadedText(tokens.ids, maps, targets, recurring=True, anchors=sentence.anchor_ids or named)
 
-    def has_neighbour(self, scene: LoadedScene, target: int, category: str) -> bool:
-        """Whether another object of the category's class lies within reach of the target."""
+    def neighbours(self, scene: LoadedScene, target: int, category: str) -> tuple[int, ...]:
+        """The other objects of the category's class that lie within reach of the target."""
         wanted = self.store.vocabulary.class_of.get(category)
         near = np.linalg.norm(scene.boxes[:, :3] - scene.boxes[target, :3], axis=1) < ANCHOR_REACH
-        return any(scene.classes[i] == wanted for i in np.flatnonzero(near) if i != target)
+        return tuple(i for i in np.flatnonzero(near).tolist() if i != target and scene.classes[i] == wanted)
 
     def load_prompt(self, scene: LoadedScene, rng: np.random.Generator) -> LoadedText:
         prompt = draw_prompt(scene.labels, self.store.vocabulary, rng)
@@ -217,6 +220,12 @@ def collate(
         ),
         texts=stacked_texts,
         targets=targets,
+        anchors=stack_padded(
+            [
+                np.isin(np.arange(len(scenes[i].labels)), text.anchors)
+                for i, text in zip(scene_of_text, texts, strict=True)
+            ]
+        ),
         role_rows=torch.tensor(role_rows),
         roles=stack_padded([texts[row].roles.T for row in role_rows]).mT,
         recurring=tuple(text.recurring for text in texts),

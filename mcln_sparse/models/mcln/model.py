@@ -127,9 +127,8 @@ class Mcln(GroundingModel):
         self.tokenizer = Tokenizer(config.text.name)
         backbone = config.backbone.build(config.transformer.width)
         two_stage = config.inputs.box_stream != "none"
-        seed_head = config.additions.seed_supervision > 0
         self.network = Network(
-            backbone, config.transformer, config.rsa, two_stage, config.asa.fusion, seed_head
+            backbone, config.transformer, config.rsa, two_stage, config.asa.fusion, config.additions
         )
         self.role_head = (
             RoleHead(TEXT_WIDTH, dropout=config.transformer.dropout) if config.role_head else None

@@ -6,9 +6,10 @@ from torch import Tensor, nn
 
 from mcln_sparse import ops
 from mcln_sparse.backbones.base import Backbone, Seeds
+from mcln_sparse.models.mcln.anchor_cue import AnchorCue
 from mcln_sparse.models.mcln.batch import Scenes, Texts
 from mcln_sparse.models.mcln.box_branch import BoxBranch
-from mcln_sparse.models.mcln.config import RsaConfig, TransformerConfig
+from mcln_sparse.models.mcln.config import AdditionsConfig, RsaConfig, TransformerConfig
 from mcln_sparse.models.mcln.encoder import Context, Encoder
 from mcln_sparse.models.mcln.mask_branch import MaskBranch, Masks
 from mcln_sparse.models.mcln.rsa import Rsa, Superpoints
@@ -37,7 +38,7 @@ class Network(nn.Module):
         rsa: RsaConfig,
         two_stage: bool,
         fusion: bool,
-        seed_head: bool,
+        additions: AdditionsConfig,
     ) -> None:
         super().__init__()
         self.backbone = backbone
@@ -45,7 +46,8 @@ class Network(nn.Module):
         self.box_branch = BoxBranch(config, two_stage)
         self.rsa = Rsa(rsa, config.width, backbone.dense_width)
         self.mask_branch = MaskBranch(config, fusion)
-        self.seed_head = SeedHead(config.width) if seed_head else None
+        self.seed_head = SeedHead(config.width) if additions.seed_supervision else None
+        self.anchor_cue = AnchorCue(config.width) if additions.anchor_cue else None
 
     def encode_scenes(self, scenes: Scenes) -> SceneCode:
         seeds = self.backbone(scenes.points)
@@ -69,7 +71,8 @@ class Network(nn.Module):
             boxes=None if code.boxes is None else code.boxes.index_select(0, texts.scene),
             valid_boxes=None if code.valid_boxes is None else code.valid_boxes[texts.scene],
         )
-        return self.encoder(context, code.position.index_select(0, texts.scene))
+        context = self.encoder(context, code.position.index_select(0, texts.scene))
+        return context if self.anchor_cue is None else self.anchor_cue(context)
 
     def masks(self, code: SceneCode, context: Context, queries: Tensor, chosen: Tensor) -> Masks:
         """Masks for only the `chosen` [M, T] of the final queries [M, Q, width]."""

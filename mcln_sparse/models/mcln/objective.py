@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from mcln_sparse.models.mcln import losses
+from mcln_sparse.models.mcln.anchor_cue import anchor_loss
 from mcln_sparse.models.mcln.asa import alignment_losses
 from mcln_sparse.models.mcln.batch import TrainingBatch
 from mcln_sparse.models.mcln.config import AdditionsConfig, AsaConfig, LossConfig
@@ -58,6 +59,10 @@ def loss_terms(
     kps = losses.kps_loss(output.kps_logits, context.seed_xyz, seed_objects, targets)
     per_target = {name: value / max(totals["targets"], 1) for name, value in terms.items()}
     terms = {"kps": kps / totals["sentences"], **per_target}
+    if context.anchor_logits is not None:
+        terms["anchor"] = (
+            anchor_loss(context.anchor_logits, seed_objects, batch.anchors) / totals["sentences"]
+        )
     if network.seed_head is not None:
         with autocast:
             terms["seeds"] = network.seed_head(code.seeds, batch.objects) / totals["scenes"]
@@ -78,5 +83,5 @@ def total_loss(
     for name, (focal, dice) in pairs.items():
         weights |= {f"{name}_focal": focal, f"{name}_dice": dice}
     weights = {name: weight / config.published_devices for name, weight in weights.items()}
-    weights |= {"kps": config.kps, "seeds": additions.seed_supervision}
+    weights |= {"kps": config.kps, "seeds": additions.seed_supervision, "anchor": additions.anchor_cue}
     return torch.stack([weights[name] * value for name, value in terms.items()]).sum()

@@ -1,0 +1,53 @@
+"""Find the object that the sentence relates its target to, and tell every seed how far away it is.
+
+MCLN must discover this from the target's loss alone, and in a short training it does not.
+"""
+
+from dataclasses import replace
+
+import torch
+from torch import Tensor, nn
+
+from mcln_sparse.models.mcln.encoder import Context
+from mcln_sparse.models.mcln.layers import mlp, summarise
+
+CUES = 3
+TYPICAL_DISTANCE = 2.0
+"""Metres. It centres the cues."""
+
+
+class AnchorCue(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.find = mlp(width, width, 1)
+        self.weigh = mlp(width, width, CUES * width)
+        self.norm = nn.LayerNorm(width)
+
+    def forward(self, context: Context) -> Context:
+        logits = self.find(context.seeds).squeeze(-1).float()
+        with torch.autocast(logits.device.type, enabled=False):
+            cues = anchor_cues(context.seed_xyz, logits.softmax(-1).detach())
+        # The sentence decides what each cue means: "nearest" and "farthest" differ in their sign.
+        meaning = self.weigh(summarise(context.text, context.texts.counted)).view(len(logits), CUES, -1)
+        return replace(context, seeds=self.norm(context.seeds + cues @ meaning), anchor_logits=logits)
+
+
+def anchor_cues(xyz: Tensor, shares: Tensor) -> Tensor:
+    """[M, K, 3] from seeds [M, K, 3] in metres and their shares [M, K] of the anchor.
+
+    The mean distance to the anchor; the distance to its middle, which is small between two anchors;
+    and the height above that middle. None changes when the room is turned.
+    """
+    mean_distance = (torch.cdist(xyz, xyz) @ shares[..., None]).squeeze(-1)
+    offsets = xyz - shares[:, None] @ xyz
+    distances = torch.stack([mean_distance, offsets.norm(dim=-1)], -1) - TYPICAL_DISTANCE
+    return torch.cat([distances, offsets[..., 2:]], -1)
+
+
+def anchor_loss(logits: Tensor, seed_objects: Tensor, anchors: Tensor) -> Tensor:
+    """Summed over sentences. logits, seed_objects: [M, K]. anchors: [M, objects] bool, sharing alike."""
+    known = seed_objects.clamp(min=0).long()
+    on_anchor = (anchors.gather(1, known) & (seed_objects >= 0)).float()
+    seeds_on_object = on_anchor.new_zeros(anchors.shape).scatter_add_(1, known, on_anchor)
+    wanted = on_anchor / seeds_on_object.gather(1, known).clamp(min=1)
+    return -(wanted / wanted.sum(1, keepdim=True).clamp(min=1) * logits.log_softmax(-1)).sum()
