@@ -60,7 +60,7 @@ class SetAbstraction(nn.Module):
 
 
 def _mix(linear: nn.Linear, offsets: Tensor, features: Tensor, members: Tensor) -> Tensor:
-    """`linear` of [offsets, the members' features]: [B, M, K, 3], [B, N, C], [B, M, K] -> [B, M, K, outputs]."""
+    """`linear` of [offsets, members' features]: [B, M, K, 3], [B, N, C], [B, M, K] -> [B, M, K, outputs]."""
     if features.shape[-1] < _WIDE_FEATURES:
         return linear(torch.cat([offsets, ops.gather_rows(features, members)], dim=-1))
     # A point is in many balls, so its features are multiplied once, before the grouping.

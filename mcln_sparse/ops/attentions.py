@@ -39,7 +39,7 @@ def attention(
 def padded_attention(
     query: Tensor, key: Tensor, value: Tensor, key_mask: Tensor | None, dropout: float
 ) -> Tensor:
-    """torch's masked, fused CUDA attention takes only aligned depths; at any other, torch stores the scores."""
+    """On CUDA, torch fuses masked attention only at aligned depths; at others it stores the scores."""
     depth = query.shape[-1]
     query, key, value = (F.pad(tensor, (0, -depth % _CUDA_DEPTH_MULTIPLE)) for tensor in (query, key, value))
     return plain.attention(query, key, value, key_mask, dropout, scale=depth**-0.5)[..., :depth]

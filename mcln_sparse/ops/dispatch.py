@@ -46,4 +46,9 @@ def kernels(module: str) -> Any:
 @cache
 def checked_on_cuda(module: str, name: str) -> Checked:
     """The Triton kernel of this name, guarded by the oracle of the same name."""
-    return Checked(name, lambda *arguments: getattr(kernels(module), name)(*arguments), getattr(plain, name))
+    return Checked(
+        name,
+        lambda *arguments: getattr(kernels(module), name)(*arguments),
+        getattr(plain, name),
+        variant=lambda first, *others: (first.shape[1:], *(size for size in others if isinstance(size, int))),
+    )

@@ -54,5 +54,5 @@ def batch_norm_relu(x: Tensor, norm: nn.BatchNorm1d) -> Tensor:
 
 
 def batch_norm_relu_max(x: Tensor, norm: nn.BatchNorm1d) -> Tensor:
-    """[..., K, C] -> [..., C]: the maximum of `batch_norm_relu` over K. The first of equals gets the gradient."""
+    """[..., K, C] -> [..., C]: `batch_norm_relu`, then the maximum over K. Ties go to the first."""
     return _normalise(x, norm, pool=True)

@@ -53,8 +53,8 @@ def nearest_neighbours(xyz: Tensor, centres: Tensor, count: int) -> tuple[Tensor
 
 
 def _attend(query: Tensor, key: Tensor, value: Tensor, **options: Any) -> Tensor:
-    heads_first = (tensor.transpose(1, 2) for tensor in (query, key, value))
-    return F.scaled_dot_product_attention(*heads_first, **options).transpose(1, 2)
+    query, key, value = (tensor.transpose(1, 2) for tensor in (query, key, value))
+    return F.scaled_dot_product_attention(query, key, value, **options).transpose(1, 2)
 
 
 def attention(

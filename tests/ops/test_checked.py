@@ -53,6 +53,11 @@ def test_each_dtype_and_the_backward_pass_get_their_own_verdict():
     assert list(checked.verdicts.values()) == [True, False, False]
 
 
+def test_each_variant_gets_its_own_verdict():
+    checked = Checked("power", lambda x, power: square(x), torch.pow, variant=lambda x, power: power)
+    assert [checked(torch.tensor([2.0]), power).item() for power in (2, 3)] == [4, 8]
+
+
 def test_indices_must_be_equal():
     checked = Checked("order", lambda x: x.argsort().clamp(min=1), torch.argsort)
     assert checked(torch.arange(5000.0))[0] == 0

@@ -98,7 +98,10 @@ def test_they_compile(require_extra, monkeypatch, architecture, precision):
     monkeypatch.setattr(triton.JITFunction, "run", compile_instead)
     launch_at_full_size(precision)
     assert len(binaries) == 5
-    assert all(binary.asm["cubin"] and binary.metadata.shared <= SHARED_KIB[architecture] * 1024 for binary in binaries)
+    assert all(
+        binary.asm["cubin"] and binary.metadata.shared <= SHARED_KIB[architecture] * 1024
+        for binary in binaries
+    )
     assert not any("fma.rn.f32" in binary.asm["ptx"] for binary in binaries[:2])
 
 

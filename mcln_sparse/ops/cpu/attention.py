@@ -35,7 +35,6 @@ KEYS = 48
 """With QUERIES, the tile: it and its companions fit the first-level cache."""
 _TILE = KEYS * QUERIES
 _PLACE = (3 + LANES) * QUERIES
-_NO_MASK, _NO_FLOATS = torch.empty(0, dtype=torch.bool), torch.empty(0, dtype=torch.float32)
 
 
 @helper()
@@ -59,7 +58,8 @@ def _forward(
     begin: int, end: int, output: Pointer, statistics: Pointer,
     query: Pointer, query_stride: int, key: Pointer, key_stride: int, value: Pointer, value_stride: int,
     mask: Pointer, masked: bool, xyz: Pointer, gate: Pointer, spatial: bool,
-    queries: int, keys: int, heads: int, depth: int, scale: float, seed: int, threshold: int, keep_scale: float,
+    queries: int, keys: int, heads: int, depth: int, scale: float,
+    seed: int, threshold: int, keep_scale: float,
 ) -> None:  # fmt: skip
     """A task is one block of queries of one head of one sample."""
     width, even_depth, even_keys = rounded_up(depth, LANES), rounded_up(depth, 2), rounded_up(keys, 2)
@@ -128,7 +128,8 @@ def _backward(
     d_output: Pointer, output: Pointer, statistics: Pointer,
     query: Pointer, query_stride: int, key: Pointer, key_stride: int, value: Pointer, value_stride: int,
     mask: Pointer, masked: bool, xyz: Pointer, gate: Pointer, spatial: bool,
-    queries: int, keys: int, heads: int, depth: int, scale: float, seed: int, threshold: int, keep_scale: float,
+    queries: int, keys: int, heads: int, depth: int, scale: float,
+    seed: int, threshold: int, keep_scale: float,
 ) -> None:  # fmt: skip
     """A task is one head of one sample, so no two threads add to the same key."""
     width, even_depth, even_keys = rounded_up(depth, LANES), rounded_up(depth, 2), rounded_up(keys, 2)
@@ -252,7 +253,7 @@ class _Attention(torch.autograd.Function):
         batch, queries, heads, _ = inputs[0].shape
         tasks = batch * heads * -(-queries // QUERIES)
         output = inputs[0].new_empty(inputs[0].shape)
-        statistics = _NO_FLOATS.new_empty(tasks, 2, QUERIES)
+        statistics = output.new_empty(tasks, 2, QUERIES, dtype=torch.float32)
         ctx.dropout = dropout_arguments(dropout)
         _forward(tasks, output, statistics, *_arguments(*inputs), *ctx.dropout)
         ctx.save_for_backward(output, statistics, *inputs)
@@ -270,10 +271,13 @@ class _Attention(torch.autograd.Function):
 
 
 def attention(query: Tensor, key: Tensor, value: Tensor, key_mask: Tensor | None, dropout: float) -> Tensor:
-    mask = _NO_MASK if key_mask is None else key_mask.contiguous()
-    return _Attention.apply(dropout, *map(_as_rows, (query, key, value)), _NO_FLOATS, _NO_FLOATS, mask)
+    absent = query.new_empty(0, dtype=torch.float32)
+    mask = absent.bool() if key_mask is None else key_mask.contiguous()
+    return _Attention.apply(dropout, *map(_as_rows, (query, key, value)), absent, absent, mask)
 
 
 def spatial_attention(query: Tensor, key: Tensor, value: Tensor, xyz: Tensor, gate: Tensor) -> Tensor:
     geometry = gate.float().contiguous(), xyz.float().contiguous()
-    return _Attention.apply(0.0, *map(_as_rows, (query, key, value)), *geometry, _NO_MASK)
+    return _Attention.apply(
+        0.0, *map(_as_rows, (query, key, value)), *geometry, xyz.new_empty(0, dtype=torch.bool)
+    )

@@ -15,10 +15,17 @@ from mcln_sparse.ops.cpu import simd
 from mcln_sparse.ops.cpu.blocks import fill, rounded_up
 from mcln_sparse.ops.cpu.launch import ELEMENTS_A_THREAD, helper, kernel, row_chunks
 from mcln_sparse.ops.cpu.lowering import LANES
-from mcln_sparse.ops.cpu.simd import Pointer, fma, load, store, where
+from mcln_sparse.ops.cpu.simd import Pointer, Vector, fma, load, store, where
 
 _ROWS_AT_ONCE = 8
-_NO_SLOTS = torch.empty(0, dtype=torch.int32)
+_ROWS_AHEAD = 32
+
+
+@helper()
+def _stream(pointer: Pointer, count: int, ahead: int) -> Vector:
+    """`load` for loops that walk down columns, which the processor's own prefetching cannot follow."""
+    simd.prefetch(pointer + ahead)
+    return load(pointer, count)
 
 
 @kernel
@@ -44,7 +51,7 @@ def _sum_moments(
             for column in range(0, width, LANES):
                 sums, squares, base = simd.full(0.0), simd.full(0.0), load(x + column, width - column)
                 for row in range(first, min(last, first + _ROWS_AT_ONCE)):
-                    values = load(x + row * width + column, width - column) - base
+                    values = _stream(x + row * width + column, width - column, _ROWS_AHEAD * width) - base
                     sums, squares = sums + values, fma(values, values, squares)
                 store(own + column, load(own + column) + sums)
                 store(own + padded + column, load(own + padded + column) + squares)
@@ -62,7 +69,8 @@ def _totals(partials: Pointer, chunks: int, padded: int, channel: int) -> tuple[
 @kernel
 def _settle_affine(
     _begin: int, _end: int, affine: Pointer, partials: Pointer, chunks: int, rows: int, width: int,
-    weight: Pointer, bias: Pointer, means: Pointer, variances: Pointer, batches: Pointer, momentum: float, eps: float,
+    weight: Pointer, bias: Pointer, means: Pointer, variances: Pointer, batches: Pointer,
+    momentum: float, eps: float,
 ) -> None:  # fmt: skip
     """From the batch's moments, which update the running ones; or, without chunks, from the running ones."""
     padded = rounded_up(width, LANES)
@@ -92,7 +100,7 @@ def _pick(
             sign = where(load(affine + column) < 0.0, simd.full(-1.0), 1.0)
             best, slot, counter = load(source, present) * sign, simd.count_from(0) & 0, simd.count_from(0) & 0
             for row in range(1, group):
-                values, counter = load(source + row * width, present) * sign, counter + 1
+                values, counter = _stream(source + row * width, present, group * width) * sign, counter + 1
                 slot, best = where(values > best, counter, slot), simd.maximum(best, values)
             store(picked + task * width + column, best * sign, present)
             store(slots + task * width + column, slot, present)
@@ -124,8 +132,9 @@ def _sum_gradients(
                 sums, products, mean = simd.full(0.0), simd.full(0.0), load(affine + 2 * padded + column)
                 for row in range(first, min(last, first + _ROWS_AT_ONCE)):
                     cell, present = row * width + column, width - column
-                    values = load(x + cell, present)
-                    gradient = where(fma(values, scale, shift) > 0.0, load(upstream + cell, present), 0.0)
+                    values = _stream(x + cell, present, _ROWS_AHEAD * width)
+                    gradient = _stream(upstream + cell, present, _ROWS_AHEAD * width)
+                    gradient = where(fma(values, scale, shift) > 0.0, gradient, 0.0)
                     sums, products = sums + gradient, fma(gradient, values - mean, products)
                 store(own + column, load(own + column) + sums)
                 store(own + padded + column, load(own + padded + column) + products)
@@ -168,9 +177,11 @@ def _spread_gradients(
             slot = load(slots + cell, present)
             for row in range(group):
                 cell = (task * group + row) * width + column
+                simd.prefetch(dx + cell + group * width)
+                values = _stream(x + cell, present, group * width)
                 store(
                     dx + cell,
-                    fma(load(x + cell, present), slope, offset) + where(slot == row, direct, 0.0),
+                    fma(values, slope, offset) + where(slot == row, direct, 0.0),
                     present,
                 )
 
@@ -190,9 +201,9 @@ class BatchNormRelu(torch.autograd.Function):
             chunks, chunk_rows = row_chunks(rows, width)
             partials = weight.new_empty(chunks, 2, affine.shape[1])
             _sum_moments(chunks, partials, affine, x, rows, chunk_rows, width)
-        running = norm.running_mean, norm.running_var, norm.num_batches_tracked, norm.momentum
+        running: tuple = norm.running_mean, norm.running_var, norm.num_batches_tracked, norm.momentum
         _settle_affine(1, affine, partials, chunks, rows, width, weight, bias, *running, norm.eps)
-        picked, slots = x, _NO_SLOTS
+        picked, slots = x, x.new_empty(0, dtype=torch.int32)
         if pool:
             picked = x.new_empty(*x.shape[:-2], width)
             slots = torch.empty_like(picked, dtype=torch.int32)

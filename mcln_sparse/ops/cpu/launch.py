@@ -33,7 +33,7 @@ _POINTEES = {
     torch.uint8: types.uint8,
     torch.bool: types.uint8,
 }
-_PARAMETERS = {
+_PARAMETERS: dict[object, tuple[types.Type, str]] = {
     **{dtype: (types.CPointer(pointee), "q") for dtype, pointee in _POINTEES.items()},
     int: (types.int64, "q"),
     bool: (types.int64, "q"),
@@ -50,7 +50,8 @@ def row_chunks(rows: int, width: int) -> tuple[int, int]:
 
 def helper(inline: bool = True) -> Callable[[Callable], Any]:
     """Decorate a function that kernels call."""
-    return numba.njit(forceinline=inline, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)
+    without_wrappers: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return numba.njit(forceinline=inline, **without_wrappers, **_OPTIONS)
 
 
 @cache

@@ -12,7 +12,8 @@ from numba.extending import lower_builtin, models, register_model
 LANES = 16
 """On every processor: LLVM splits a vector over narrower registers."""
 
-_FEATURES = (get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(",")
+_CHOSEN_FEATURES = vars(config)["CPU_FEATURES"]
+_FEATURES = (get_host_cpu_features() if _CHOSEN_FEATURES is None else _CHOSEN_FEATURES).split(",")
 HAS_AVX512 = "+avx512f" in _FEATURES
 HAS_BFLOAT16 = "+avx512bf16" in _FEATURES
 

@@ -47,7 +47,7 @@ def operand_like(builder: IRBuilder, data: Address) -> ir.Value:
 def store_paired(
     builder: IRBuilder, rows: Address, width: ir.Value, column: ir.Value, even: ir.Value, odd: ir.Value
 ) -> None:
-    """Write 16 columns of two rows of a paired operand. `rows` is its start + the even row's index * width."""
+    """Write 16 columns of two rows of a paired operand. `rows` is its start + the even row * width."""
     if rows.element == F32:
         rows.moved(builder, column).write(builder, even)
         rows.moved(builder, builder.add(column, width)).write(builder, odd)

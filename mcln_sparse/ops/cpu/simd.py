@@ -237,6 +237,13 @@ def store(builder: IRBuilder, pointer: Address, vector: ir.Value, count: ir.Valu
     )
 
 
+@primitive(types.none)
+def prefetch(builder: IRBuilder, pointer: Address) -> None:
+    """Start bringing an address into the cache. It need not be valid."""
+    address = pointer.viewed(builder, ir.IntType(8)).value
+    call(builder, "llvm.prefetch.p0", ir.VoidType(), address, I32(0), I32(3), I32(1))
+
+
 @primitive(types.boolean)
 def is_float32(builder: IRBuilder, pointer: Address) -> ir.Value:
     """Known when compiling, so a branch on it is free."""

@@ -1,7 +1,7 @@
 """The work between attention's matrix products, on one tile of scores.
 
 A tile is [keys, QUERIES] with queries along the lanes, so the softmax needs no sums across lanes and a
-query's gate stays in registers. `place` is [9, QUERIES]: each query's position, then its gate. `dropout` is
+query's gate is one vector a term. `place` is [9, QUERIES]: each query's position, then its gate. `dropout` is
 the seed, the threshold and the tile's position in the random stream.
 """
 
@@ -21,6 +21,7 @@ GATE_TERMS = 6
 LOG2_E = math.log2(math.e)
 NO_SCORE = -1e30
 """Where the running maximum starts: finite, so that a query without keys gives 0 and not NaN."""
+_PER_KEY = GATE_TERMS * LANES
 _CLOSED = math.log2(1 / GATE_FLOOR - 1)
 
 
@@ -33,32 +34,30 @@ def hide_keys(scores: Pointer, keys: int, mask: Pointer, masked: bool) -> None:
 
 
 @helper()
-def _load_place(place: Pointer) -> tuple:
-    position = load(place), load(place + QUERIES), load(place + 2 * QUERIES)
-    gate = place + 3 * QUERIES
-    first = load(gate) * -LOG2_E, load(gate + QUERIES) * -LOG2_E, load(gate + 2 * QUERIES) * -LOG2_E
-    rest = (
-        load(gate + 3 * QUERIES) * -LOG2_E,
-        load(gate + 4 * QUERIES) * -LOG2_E,
-        load(gate + 5 * QUERIES) * -LOG2_E,
-    )
-    return position + first + rest
+def _relate(relations: Pointer, place: Pointer, key_xyz: Pointer, keys: int, precise: bool) -> None:
+    """Writes [keys, 6, 16] for 16 queries: the exponent of the gate's odds, then the five relations.
+
+    The gate is one long chain of dependent instructions. Short loops let the processor overlap many keys.
+    """
+    x, y, z, gate = load(place), load(place + QUERIES), load(place + 2 * QUERIES), place + 3 * QUERIES
+    for key in range(keys + keys % 2):
+        other, own = key_xyz + 3 * min(key, keys - 1), relations + key * _PER_KEY
+        dx, dy, dz = x - other[0], y - other[1], z - other[2]
+        flat_squared = fma(dx, dx, fma(dy, dy, DISTANCE_EPSILON))
+        squared = fma(dz, dz, flat_squared)
+        per_flat, per_distance = inverse_root(flat_squared, precise), inverse_root(squared, precise)
+        flat = flat_squared * per_flat
+        terms = squared * per_distance, dz * per_distance, flat * per_distance, dy * per_flat, dx * per_flat
+        logit = load(gate)
+        for term in range(1, GATE_TERMS):
+            logit = fma(load(gate + term * QUERIES), terms[term - 1], logit)
+            store(own + term * LANES, terms[term - 1])
+        store(own, simd.minimum(logit * -LOG2_E, _CLOSED))
 
 
 @helper()
-def _gate(place: tuple, key_xyz: Pointer, precise: bool) -> tuple[Vector, Vector, tuple]:
-    """The floored sigmoid, the slope of its logarithm, and the five relations."""
-    x, y, z, bias, w0, w1, w2, w3, w4 = place
-    dx, dy, dz = x - key_xyz[0], y - key_xyz[1], z - key_xyz[2]
-    flat_squared = fma(dx, dx, fma(dy, dy, DISTANCE_EPSILON))
-    squared = fma(dz, dz, flat_squared)
-    per_flat, per_distance = inverse_root(flat_squared, precise), inverse_root(squared, precise)
-    f0, f1, f2 = squared * per_distance, dz * per_distance, flat_squared * per_flat * per_distance
-    f3, f4 = dy * per_flat, dx * per_flat
-    exponent = fma(w2, f2, fma(w1, f1, fma(w0, f0, fma(w4, f4, fma(w3, f3, bias)))))
-    odds = exp2(simd.minimum(exponent, _CLOSED), precise)
-    sigmoid = reciprocal(odds + 1.0, precise)
-    return sigmoid, where(exponent < _CLOSED, odds * sigmoid, 0.0), (f0, f1, f2, f3, f4)
+def _sigmoid(exponent: Vector, precise: bool) -> Vector:
+    return reciprocal(exp2(exponent, precise) + 1.0, precise)
 
 
 @helper(inline=False)
@@ -78,10 +77,12 @@ def weigh_scores(
 ) -> None:
     """One step of the online softmax. Writes paired `weights` that still lack the normaliser.
 
-    Updates `running` [2, QUERIES], the exponents' maximum and the normaliser, and rescales `sums` [depth, QUERIES].
+    Updates `running` [2, QUERIES], the exponents' maximum and the normaliser, and rescales `sums`
+    [depth, QUERIES] to match. `scale` turns a score into an exponent of 2.
     """
     precise = simd.is_float32(weights)
     seed, threshold, position = dropout
+    relations = simd.on_stack(scores, (keys + 1) * _PER_KEY)
     for lane in range(0, queries, LANES):
         top_even = top_odd = simd.full(NO_SCORE)
         for key in range(0, keys, 2):
@@ -94,13 +95,13 @@ def weigh_scores(
         normaliser, shift = load(running + QUERIES + lane) * decay, 0.0 - top
         if spatial:
             # The gate is at least 1e-6, so the maximum need not include it.
-            own_place = _load_place(place + lane)
+            _relate(relations, place + lane, key_xyz, keys, precise)
         for key in range(0, keys, 2):
             even = exp2(fma(load(scores + key * QUERIES + lane), scale, shift), precise)
             odd = exp2(fma(load(scores + (key + 1) * QUERIES + lane), scale, shift), precise)
             if spatial:
-                even *= _gate(own_place, key_xyz + 3 * key, precise)[0]
-                odd *= _gate(own_place, key_xyz + 3 * min(key + 1, keys - 1), precise)[0]
+                even *= _sigmoid(load(relations + key * _PER_KEY), precise)
+                odd *= _sigmoid(load(relations + (key + 1) * _PER_KEY), precise)
             normaliser += even + odd
             if threshold:
                 keep_even, keep_odd = kept(seed, position + (key >> 1) * QUERIES + lane, threshold)
@@ -111,17 +112,17 @@ def weigh_scores(
 
 
 @helper()
-def _add_terms(sums: tuple, slope: Vector, relations: tuple) -> tuple:
-    bias, w0, w1, w2, w3, w4 = sums
-    f0, f1, f2, f3, f4 = relations
-    return (
-        bias + slope,
-        fma(slope, f0, w0),
-        fma(slope, f1, w1),
-        fma(slope, f2, w2),
-        fma(slope, f3, w3),
-        fma(slope, f4, w4),
-    )
+def _add_terms(gate_sums: Pointer, relations: Pointer, keys: int) -> None:
+    """By now each key's first row in `relations` is the gradient of its logit."""
+    bias = w0 = w1 = w2 = w3 = w4 = simd.full(0.0)
+    for key in range(keys):
+        own = relations + key * _PER_KEY
+        slope = load(own)
+        bias, w0, w1 = bias + slope, fma(slope, load(own + LANES), w0), fma(slope, load(own + 2 * LANES), w1)
+        w2, w3 = fma(slope, load(own + 3 * LANES), w2), fma(slope, load(own + 4 * LANES), w3)
+        w4 = fma(slope, load(own + 5 * LANES), w4)
+    for term, total in enumerate((bias, w0, w1, w2, w3, w4)):
+        store(gate_sums + term * QUERIES, load(gate_sums + term * QUERIES) + total)
 
 
 @helper(inline=False)
@@ -143,18 +144,19 @@ def differentiate_scores(
     dropout: tuple,
     keep_scale: float,
 ) -> None:
-    """Writes the final `weights` as rows and the scores' gradient in both layouts; adds to `gate_sums` [6, QUERIES].
+    """Writes the final `weights` as rows, and the scores' gradient in both layouts.
 
-    `statistics` [2, QUERIES] holds the exponents' maximum and 1 / the normaliser. `scores` is used up.
+    Adds the gate's gradient to `gate_sums` [6, QUERIES]. `statistics` [2, QUERIES] holds the exponents'
+    maximum and 1 / the normaliser. `scores` is used up.
     """
     precise = simd.is_float32(weights)
     seed, threshold, position = dropout
+    relations = simd.on_stack(scores, (keys + 1) * _PER_KEY)
     for lane in range(0, queries, LANES):
         shift, share = 0.0 - load(statistics + lane), load(statistics + QUERIES + lane)
-        mean, zero = load(mean_gradients + lane), simd.full(0.0)
-        terms = (zero, zero, zero, zero, zero, zero)
+        mean = load(mean_gradients + lane)
         if spatial:
-            own_place = _load_place(place + lane)
+            _relate(relations, place + lane, key_xyz, keys, precise)
         for key in range(keys + keys % 2):
             cell = key * QUERIES + lane
             weight = exp2(fma(load(scores + cell), scale, shift), precise) * share
@@ -165,9 +167,14 @@ def differentiate_scores(
                 )
             excess = load(weight_gradients + cell) * factor - mean
             if spatial:
-                sigmoid, slope, relations = _gate(own_place, key_xyz + 3 * min(key, keys - 1), precise)
+                exponent = load(relations + key * _PER_KEY)
+                odds = exp2(exponent, precise)
+                sigmoid = reciprocal(odds + 1.0, precise)
                 weight *= sigmoid
-                terms = _add_terms(terms, weight * excess * slope, relations)
+                store(
+                    relations + key * _PER_KEY,
+                    where(exponent < _CLOSED, weight * excess * (odds * sigmoid), 0.0),
+                )
             store(weights + cell, weight * factor)
             store(scores + cell, weight * excess * (simd.full(scale) / LOG2_E))
         for key in range(0, keys, 2):
@@ -176,7 +183,4 @@ def differentiate_scores(
             store(score_rows + (key + 1) * QUERIES + lane, odd)
             store_paired(score_pairs + key * QUERIES, QUERIES, lane, even, odd)
         if spatial:
-            for term in range(GATE_TERMS):
-                store(
-                    gate_sums + term * QUERIES + lane, load(gate_sums + term * QUERIES + lane) + terms[term]
-                )
+            _add_terms(gate_sums + lane, relations, keys)

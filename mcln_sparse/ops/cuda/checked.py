@@ -1,7 +1,7 @@
 """A kernel is trusted only after it has matched its oracle on the user's own device."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import torch
@@ -17,21 +17,30 @@ class Checked:
     """Calls `kernel` if it agreed with `oracle` on the first arguments of their kind, and `oracle` if not.
 
     Both take the same positional arguments, change none of them, draw no random numbers and return one
-    tensor. A kind is the device, the autocast dtype, and each float tensor's dtype, last dimension and need
-    for a gradient. Integer results must be equal. A kernel that raises has failed, so it may import Triton.
+    tensor. A kind is the device, the autocast dtype, each float tensor's dtype, last dimension and need for a
+    gradient, and `variant` of the arguments: whatever else the kernel is compiled for. Integer results must
+    be equal. A kernel that raises has failed, so it may import Triton.
     """
 
-    def __init__(self, name: str, kernel: Callable[..., Tensor], oracle: Callable[..., Tensor]) -> None:
+    def __init__(
+        self,
+        name: str,
+        kernel: Callable[..., Tensor],
+        oracle: Callable[..., Tensor],
+        variant: Callable[..., Hashable] = lambda *_: None,
+    ) -> None:
         self.name = name
         self.kernel = kernel
         self.oracle = oracle
+        self.variant = variant
         self.verdicts: dict[tuple, bool] = {}
 
     def __call__(self, *arguments: Any) -> Tensor:
         floats = [value for value in arguments if isinstance(value, Tensor) and value.is_floating_point()]
         device = next(value.device for value in arguments if isinstance(value, Tensor))
         autocast = [torch.get_autocast_dtype(device.type)] if torch.is_autocast_enabled(device.type) else []
-        kind = (device, *autocast, *((x.dtype, x.shape[-1:], _wants_gradient(x)) for x in floats))
+        tensors = ((x.dtype, x.shape[-1:], _wants_gradient(x)) for x in floats)
+        kind = (device, self.variant(*arguments), *autocast, *tensors)
         # Triton launches on the current device, wherever the tensors are.
         with torch.cuda.device(device if device.type == "cuda" else -1):
             if kind not in self.verdicts:

@@ -19,7 +19,7 @@ _BALLS, _BALL_BLOCK = 8, 256
 def _sample(
     chosen: tl.tensor, planes: tl.tensor, nearest: tl.tensor, points: int, count: int, BLOCK: tl.constexpr
 ) -> None:
-    """One program a scene. `points` is a multiple of BLOCK; those that may not be chosen have `nearest` -1."""
+    """One program a scene. `points` is a multiple of BLOCK; `nearest` is -1 for those passed over."""
     scene = tl.program_id(0).to(tl.int64)
     chosen += scene * count
     planes += scene * 3 * points
