@@ -2,7 +2,6 @@
 
 import json
 import unicodedata
-import warnings
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -11,6 +10,7 @@ import numpy as np
 
 from mcln_sparse.data.aligned_scan import align_scan
 from mcln_sparse.data.frame import SCANNET_STATISTICS
+from mcln_sparse.data.instance_files import read_instances
 from mcln_sparse.data.scan_files import READERS, read_scan
 from mcln_sparse.data.source import Problems, SentenceFile, Source, SourceScan, reading, some, stamp_of
 from mcln_sparse.data.vocabulary import own_vocabulary
@@ -112,19 +112,10 @@ def _read_instances(scan: Path, point_count: int | None) -> np.ndarray:
     if text.exists() and array.exists():
         raise UserError(f"{text} and {array.name} both label one scan. Remove one.")
     path = array if array.exists() else text
-    remedy = f"It needs one object id for each point of {scan.name}, in that order, and -1 for no object."
-    with reading(path, remedy), warnings.catch_warnings(action="ignore"):
-        ids = (
-            np.lib.format.open_memmap(path, "r") if path == array else np.loadtxt(path, encoding="utf-8-sig")
-        )
-        ids = np.nan_to_num(np.squeeze(ids).astype(np.float64), nan=-1)
-        if ids.ndim != 1 or (ids % 1).any():
-            raise ValueError("it is not one column of whole numbers")
-        if point_count not in (None, len(ids)):
-            raise ValueError(f"it has {len(ids):,} ids and the scan has {point_count:,} points")
+    ids = read_instances(path, point_count)
     if ids.max(initial=0) > MAX_OBJECT_ID:
         raise UserError(f"{path} has the id {ids.max():.6g}. Number the objects from 0 to {MAX_OBJECT_ID}.")
-    return np.maximum(ids, -1).astype(np.int32)
+    return ids
 
 
 def _read_settings(path: Path) -> _Settings:
