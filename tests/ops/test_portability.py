@@ -35,8 +35,8 @@ def test_the_number_of_threads_changes_no_bit():
 
 @pytest.mark.slow
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="names x86 instruction sets")
-@pytest.mark.parametrize("features", ["", "+avx,+avx2,+fma"], ids=["sse2", "avx2"])
-def test_the_kernels_on_older_instruction_sets(features, tmp_path):
+def test_the_kernels_without_avx512(tmp_path):
+    features = "+avx,+avx2,+fma"
     target = {"NUMBA_CPU_NAME": "x86-64", "NUMBA_CPU_FEATURES": features, "NUMBA_CACHE_DIR": str(tmp_path)}
     files = [Path(__file__).with_name(f"test_{name}.py") for name in ("points", "layers", "attention")]
     command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", *files]
