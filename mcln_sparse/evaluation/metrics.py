@@ -6,7 +6,7 @@ import numpy as np
 
 
 def mask_iou(predicted: np.ndarray, true: np.ndarray) -> float:
-    return np.count_nonzero(predicted & true) / max(np.count_nonzero(predicted | true), 1)
+    return int(np.count_nonzero(predicted & true)) / max(int(np.count_nonzero(predicted | true)), 1)
 
 
 def accuracies(ious: np.ndarray, inclusive: bool) -> dict[str, float]:

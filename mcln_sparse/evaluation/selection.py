@@ -61,12 +61,12 @@ class SelectionProtocol(Protocol):
         for name, measure in (("accuracy", "chosen"), ("accuracy_in_class", "chosen_in_class")):
             by_seed = (100 * (targets == [o.measures[measure] for o in outcomes]).mean(0)).tolist()
             deviation = stdev(by_seed) if len(by_seed) > 1 else None
-            figures[name] = {"mean": fmean(by_seed), "deviation": deviation, "by_seed": by_seed}
+            figures |= {name: fmean(by_seed), f"{name}_deviation": deviation, f"{name}_by_seed": by_seed}
         return figures
 
     def headline(self, metrics: Metrics) -> dict[str, float]:
-        subsets = {name: subset["accuracy"]["mean"] for name, subset in metrics["subsets"].items()}
-        return subsets | {"score": metrics["accuracy"]["mean"]}
+        subsets = {name: subset["accuracy"] for name, subset in metrics["subsets"].items()}
+        return subsets | {"score": metrics["accuracy"]}
 
     def table(self, metrics: Metrics) -> str:
         subsets = metrics["subsets"]
@@ -100,6 +100,6 @@ def _columns(subsets: dict[str, Metrics | None]) -> str:
         ["count", *(str(subset["count"] if subset else 0) for subset in subsets.values())],
     ]
     for title, name in (("accuracy", "accuracy"), ("within the target's class", "accuracy_in_class")):
-        cells = ("{mean:.1f} ± {deviation:.1f}".format(**s[name]) if s else "-" for s in subsets.values())
+        cells = (f"{s[name]:.1f} ± {s[f'{name}_deviation']:.1f}" if s else "-" for s in subsets.values())
         rows.append([title, *cells])
     return align_columns(rows)

@@ -5,6 +5,7 @@ import pytest
 import torch
 
 from mcln_sparse.backbones.base import Seeds
+from mcln_sparse.models.mcln.anchor_cue import anchor_cues, anchor_loss
 from mcln_sparse.models.mcln.batch import Objects
 from mcln_sparse.models.mcln.box_stream import CLASSES
 from mcln_sparse.models.mcln.config import AdditionsConfig
@@ -48,3 +49,16 @@ def test_seed_supervision_counts_each_object_alike():
     boxes = torch.tensor([[[1.0, 0, 0, 1, 0, 0], [0, 0, 0, 0, 3, 0], [9] * 6]])
     objects = Objects(torch.tensor([[0, 0, 0, 1, 2, -1]]), boxes, torch.tensor([[5, 7, -1]]))
     assert head(seeds, objects).item() == pytest.approx(math.log(CLASSES) + (2 / 2 + 3 / 4) / 2)
+
+
+def test_a_seed_between_two_anchors_is_far_from_each_and_close_to_their_middle():
+    xyz = torch.tensor([[[-3.0, 0, 0], [3, 0, 0], [0, 0, 0], [0, 0, 4]]])
+    cues = anchor_cues(xyz, torch.tensor([[0.5, 0.5, 0, 0]])) + torch.tensor([2, 2, 0])
+    torch.testing.assert_close(cues[0, 2:], torch.tensor([[3.0, 0, 0], [5, 4, 4]]))
+
+
+def test_two_anchors_share_the_loss_alike_and_none_gives_no_loss():
+    shares = torch.tensor([[0.25, 0.25, 0.4, 0.1]] * 2)
+    anchors = torch.tensor([[True, True], [False, False]])
+    loss = anchor_loss(shares.log(), torch.tensor([[0, 0, 1, -1]] * 2), anchors)
+    assert loss.item() == pytest.approx(-(math.log(0.25) + math.log(0.4)) / 2)

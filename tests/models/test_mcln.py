@@ -28,8 +28,9 @@ def build(config, store):
 
 
 @pytest.mark.parametrize("pad_token", [False, True])
-def test_an_answer_does_not_depend_on_its_batch(store, pad_token):
-    config = tiny_config(box_stream="butd").model
+@pytest.mark.parametrize("name", ["mcln_pn2", "mcln_sparse_plus"])
+def test_an_answer_does_not_depend_on_its_batch(store, name, pad_token):
+    config = tiny_config(name, box_stream="butd").model
     model = build(replace(config, inputs=replace(config.inputs, pad_token=pad_token)), store).eval()
     scene = model.encode(store.scene(store.scene_ids("val")[0]))
     (alone,) = model.predict(scene, [SENTENCE])
@@ -65,6 +66,7 @@ def test_losses_of_a_batch_are_the_sum_of_its_sentences(store):
         {"asa": AsaConfig(target="box"), "rsa": RsaConfig(offset_code="multiply"), "box_stream": "butd"},
         {"asa": AsaConfig(point_weights=False, mask_weights=False), "box_stream": "butd_cls"},
         {"rsa": RsaConfig(neighbour_rule="nearest"), "name": "mcln_sparse"},
+        {"name": "mcln_sparse_plus"},
     ],
 )
 @pytest.mark.parametrize("precision", ["fp32", "bf16"])

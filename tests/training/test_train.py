@@ -40,7 +40,7 @@ def test_a_resumed_run_is_the_run_left_alone(train_command, tmp_path):
     assert not (broken / "best.safetensors").exists()  # --steps ends without a validation
     with (broken / "log.jsonl").open("a") as log:
         log.write('{"step": 3, "loss": 0}\n{"step": 4, "lo')  # as a killed job leaves it
-    assert main(train_command(broken, *SHORT_EPOCHS)) == 0
+    assert main(train_command(broken, *SHORT_EPOCHS, "--workers", 1)) == 0
 
     assert losses(broken) == losses(whole) and [step for step, _ in losses(whole)] == [1, 2, 3, 4]
     assert snapshot(broken) == snapshot(whole)

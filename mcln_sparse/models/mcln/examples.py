@@ -98,7 +98,8 @@ class MclnExamples(Examples):
     def batch(self, groups: Sequence[Group]) -> TrainingBatch:
         scenes: list[LoadedScene] = []
         texts: list[LoadedText] = []
-        scene_of_text, boxes, masks = [], [], []
+        masks: list[np.ndarray] = []
+        scene_of_text, boxes = [], []
         for group in groups:
             rng = np.random.default_rng(group.seed)
             scene_id, free_rotation = self.keys[group.examples[0]]

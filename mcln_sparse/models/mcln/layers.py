@@ -1,6 +1,7 @@
 """The layers that MCLN's encoder and decoders share. Features are [M, length, width]."""
 
 from itertools import pairwise
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -44,7 +45,9 @@ class NormedMlp(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         for linear, norm in zip(self.hidden, self.norms, strict=True):
-            x = ops.dropout(ops.batch_norm_relu(linear(x), norm), self.dropout, self.training)
+            x = ops.dropout(
+                ops.batch_norm_relu(linear(x), cast(nn.BatchNorm1d, norm)), self.dropout, self.training
+            )
         return self.output(x)
 
 

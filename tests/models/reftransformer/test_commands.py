@@ -35,7 +35,7 @@ def test_evaluate_writes_accuracy_and_predictions(run, store, capsys):
     assert [row["text"] for row in rows] == [row.text for row in store.sentences("rooms", "val")]
     hits = [chosen == row["object_id"] for row in rows for chosen in row["chosen"]]
     assert len(hits) == 5 * metrics["count"] and "box" not in metrics
-    assert metrics["accuracy"]["mean"] == pytest.approx(100 * np.mean(hits))
+    assert metrics["accuracy"] == pytest.approx(100 * np.mean(hits))
     assert f"{metrics['accuracy']['mean']:.1f} ± " in capsys.readouterr().out
 
 
@@ -81,5 +81,5 @@ def test_full_size_configs_run_on_scannets_layout(dataset, rooms_store, tmp_path
 def test_the_demo_learns_relations(tmp_path):
     assert main(["train", "reftransformer_nr3d", "--demo", "--out", str(tmp_path)]) == 0
     metrics, oracle = evaluate(tmp_path), guessing_accuracy("val", 60).colour_oracle_on_relations
-    assert metrics["accuracy"]["mean"] >= 80
-    assert metrics["subsets"][RELATION_DECIDES]["accuracy"]["mean"] >= oracle + 25
+    assert metrics["accuracy"] >= 80
+    assert metrics["subsets"][RELATION_DECIDES]["accuracy"] >= oracle + 25

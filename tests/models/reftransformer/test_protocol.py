@@ -97,8 +97,9 @@ def test_five_seeds_give_a_mean_and_a_sample_deviation():
     assert model.seeds == [2020, 1, 10, 20, 100]  # one encoding a seed, whatever the number of sentences
     assert model.texts == {"the chair", "left chair"}
     by_seed = [50, 0, 0, 50, 50]
-    assert metrics["accuracy"] == {"mean": 30, "deviation": pytest.approx(stdev(by_seed)), "by_seed": by_seed}
-    assert metrics["subsets"]["view-dependent"]["accuracy_in_class"]["by_seed"] == [0, 100, 100, 0, 0]
+    assert (metrics["accuracy"], metrics["accuracy_by_seed"]) == (30, by_seed)
+    assert metrics["accuracy_deviation"] == pytest.approx(stdev(by_seed))
+    assert metrics["subsets"]["view-dependent"]["accuracy_in_class_by_seed"] == [0, 100, 100, 0, 0]
     assert [" ".join(line.split()) for line in protocol.table(metrics).splitlines()[3:6]] == [
         "overall easy hard view-dependent view-independent",
         "count 2 2 0 1 1",

@@ -1,0 +1,9 @@
+"""MCLN with the voxel U-Net on the built-in engine, and our own additions (docs/results.md)."""
+
+from mcln_sparse.backbones.voxel_unet import VoxelUNetConfig
+from mcln_sparse.models.mcln.config import AdditionsConfig
+from mcln_sparse.models.mcln.model import MclnConfig
+from mcln_sparse.training.config import Config
+
+additions = AdditionsConfig(seed_supervision=3, anchor_cue=1, box_from_mask=1, trim_mask=True)
+config = Config(model=MclnConfig(backbone=VoxelUNetConfig(engine="builtin"), additions=additions))
