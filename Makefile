@@ -24,5 +24,5 @@ lint: setup
 	$(BIN)/mypy
 
 demo: setup
-	$(BIN)/python tools/train.py configs/mcln_sparse.py --demo --out runs/demo
+	$(BIN)/python tools/train.py configs/mcln_sparse_plus.py --demo --out runs/demo
 	$(BIN)/python tools/evaluate.py runs/demo --out runs/demo/results

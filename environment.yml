@@ -12,6 +12,7 @@ dependencies:
   - huggingface_hub
   - laspy>=2.5
   - lazrs-python
+  - matplotlib-base
   - numba>=0.61
   - numpy>=2.0
   - pillow

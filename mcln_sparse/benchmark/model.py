@@ -13,6 +13,7 @@ import torch
 from mcln_sparse.benchmark.inputs import dense_room
 from mcln_sparse.data.rooms import DATASET
 from mcln_sparse.data.store import Store
+from mcln_sparse.errors import UserError
 from mcln_sparse.evaluation.overlap import OverlapProtocol
 from mcln_sparse.models.base import GroundingModel, Precision
 from mcln_sparse.models.mcln.model import MclnConfig
@@ -39,7 +40,8 @@ class Subject:
 
     def config(self) -> Config:
         config = load_config(self.name)
-        assert isinstance(model := config.model, MclnConfig)
+        if not isinstance(model := config.model, MclnConfig):
+            raise UserError(f"The benchmark times MCLN, and {self.name} is another model.")
         text = replace(model.text, name=str(self.text_encoder), dropout=self.baseline)
         examples = replace(model.examples, sentences_per_scene=1) if self.baseline else model.examples
         return replace(config, model=replace(model, text=text, examples=examples))
@@ -110,5 +112,7 @@ def peak_training_bytes(subject: Subject) -> int:
     """Call it in a new process: on the CPU it reads the peak of the whole process."""
     time_training(subject, MEMORY_BATCH)
     if torch.device(subject.device).type == "cuda":
+        torch.cuda.reset_peak_memory_stats(subject.device)  # the kernels' first-use checks ran plain torch
+        time_training(subject, MEMORY_BATCH)
         return torch.cuda.max_memory_allocated(subject.device)
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024

@@ -79,8 +79,8 @@ def measure(part: str, subject: model.Subject) -> dict[str, Any]:
 
 def describe(results: dict[str, Any]) -> str:
     lines = [
-        f"{results['device']}, {results['threads']} threads, torch {results['torch']}, {results['precision']}; "
-        f"a unit is {1000 * results['unit_seconds']:.1f} ms"
+        "{device}, {threads} threads, torch {torch}, {precision}; ".format_map(results)
+        + f"a unit is {1000 * results['unit_seconds']:.1f} ms"
     ]
     rows = [["work", "config", "ms a sentence", "units", "speed-up", "over"]]
     for row in results["model"]:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from mcln_sparse.errors import UserError
 
-COMMANDS = ("prepare", "train", "evaluate", "ground", "convert", "benchmark", "doctor", "extras")
+COMMANDS = ("prepare", "train", "evaluate", "ground", "convert", "compare", "benchmark", "doctor", "extras")
 
 
 def build_parser() -> argparse.ArgumentParser:

@@ -1,12 +1,21 @@
 """Options that several commands share."""
 
 import argparse
+from pathlib import Path
 
 
 def positive_int(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
     return int(text)
+
+
+def add_data_options(parser: argparse.ArgumentParser) -> None:
+    source = parser.add_mutually_exclusive_group()
+    source.add_argument(
+        "--data", type=Path, default=Path("data/store"), metavar="STORE", help="default: %(default)s"
+    )
+    source.add_argument("--demo", action="store_true", help="train at laptop size on the built-in rooms")
 
 
 def add_device_options(parser: argparse.ArgumentParser) -> None:

@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mcln_sparse.cli.options import add_device_options, positive_int
+from mcln_sparse.cli.options import add_data_options, add_device_options, positive_int
 
 if TYPE_CHECKING:
     from mcln_sparse.training.config import Config
@@ -21,11 +21,7 @@ RESUME_LATER = 75
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("config", metavar="CONFIG", help="a Python file, or the name of a shipped config")
-    source = parser.add_mutually_exclusive_group()
-    source.add_argument(
-        "--data", type=Path, default=Path("data/store"), metavar="STORE", help="default: %(default)s"
-    )
-    source.add_argument("--demo", action="store_true", help="train at laptop size on the built-in rooms")
+    add_data_options(parser)
     parser.add_argument("--out", type=Path, metavar="RUN", help="default: runs/ and the config's name")
     parser.add_argument("--steps", type=positive_int, metavar="N", help="save and end after optimiser step N")
     parser.add_argument("--batch-size", type=positive_int, metavar="N", help="sentences per process and step")

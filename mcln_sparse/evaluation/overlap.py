@@ -11,7 +11,7 @@ from mcln_sparse.data.points import BENCHMARK_POINTS, object_boxes, sample_verti
 from mcln_sparse.data.referit3d import select_rows
 from mcln_sparse.evaluation.metrics import mask_iou, overlap_figures
 from mcln_sparse.evaluation.protocol import Metrics, Outcome, Protocol, align_columns
-from mcln_sparse.evaluation.subsets import official_subsets, paper_subsets
+from mcln_sparse.evaluation.subsets import ORDER, official_subsets, paper_subsets
 from mcln_sparse.models.base import GroundingModel
 from mcln_sparse.structures import Scene, Sentence
 
@@ -73,7 +73,12 @@ class OverlapProtocol(Protocol):
     def headline(self, metrics: Metrics) -> dict[str, float]:
         figures = {f"box_{name}": value for name, value in metrics["box"].items()}
         figures["miou"] = 100 * metrics["mask"]["miou"]
-        return figures | {"score": fmean(figures.values())}
+        score = fmean(figures.values())
+        figures["3die"] = metrics["inconsistency"]
+        for name, subset in metrics["subsets"].items():
+            if name not in ORDER:  # the data set's own, such as "relation decides"
+                figures[name] = subset["box"]["acc25"]
+        return figures | {"score": score}
 
     def table(self, metrics: Metrics) -> str:
         if "box" not in metrics:

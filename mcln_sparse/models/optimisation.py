@@ -13,7 +13,7 @@ class Schedule(ABC):
     """A pure function of the run's progress, so resuming has nothing to restore."""
 
     @abstractmethod
-    def factor(self, epoch: float, epochs: int, scores: Sequence[float]) -> float:
+    def factor(self, epoch: float, epochs: float, scores: Sequence[float]) -> float:
         """The multiplier of every learning rate after `epoch` of `epochs`, given the validations so far."""
 
 
@@ -23,7 +23,7 @@ class StepSchedule(Schedule):
     """Rates fall once the epoch with each of these numbers, counted from 0, is complete."""
     decay: float = 0.1
 
-    def factor(self, epoch: float, epochs: int, scores: Sequence[float]) -> float:
+    def factor(self, epoch: float, epochs: float, scores: Sequence[float]) -> float:
         return self.decay ** sum(epoch >= milestone + 1 for milestone in self.milestones)
 
 
@@ -32,7 +32,7 @@ class CosineSchedule(Schedule):
     warm_up: float = 0.03
     """Share of the run over which the rates rise."""
 
-    def factor(self, epoch: float, epochs: int, scores: Sequence[float]) -> float:
+    def factor(self, epoch: float, epochs: float, scores: Sequence[float]) -> float:
         done = epoch / epochs
         if done < self.warm_up:
             return 0.05 + 0.95 * done / self.warm_up
@@ -48,7 +48,7 @@ class PlateauSchedule(Schedule):
     def __post_init__(self) -> None:
         require_positive(self, "patience")
 
-    def factor(self, epoch: float, epochs: int, scores: Sequence[float]) -> float:
+    def factor(self, epoch: float, epochs: float, scores: Sequence[float]) -> float:
         best, flat, falls = -math.inf, 0, 0
         for score in scores:
             best, flat = (score, 0) if score > best else (best, flat + 1)
@@ -60,7 +60,7 @@ class PlateauSchedule(Schedule):
 class Optimisation:
     """AdamW. The defaults are MCLN's on ScanRefer."""
 
-    epochs: int = 100
+    epochs: float = 100
     global_batch: int = 48
     """Sentences in one optimiser step, over all processes."""
     micro_batch: int = 12

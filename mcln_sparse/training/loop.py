@@ -52,7 +52,7 @@ class Loop:
         self.run, self.stepper, self.batches, self.validation = run, stepper, batches, validation
         self.progress, self.options, self.model = progress, options, stepper.model
         self.config: Optimisation = stepper.config
-        self.final_step = self.config.epochs * batches.per_epoch
+        self.final_step = max(round(self.config.epochs * batches.per_epoch), 1)
         self.journal = (
             Journal(run.path, progress.step, progress.validated_step) if processes.is_first() else None
         )
@@ -66,8 +66,11 @@ class Loop:
             total=last, initial=progress.step, desc="train", unit="step", disable=not processes.is_first()
         )
         with self.catching_signals(), bar:
+            began = time.perf_counter()
             for batches in self.batches.load(range(progress.step, last), workers):
+                loading = time.perf_counter() - began
                 self.validate_if_due()
+                began = time.perf_counter() - loading
                 seeds = np.random.SeedSequence([self.batches.seed, progress.step, processes.rank()])
                 torch.manual_seed(int(seeds.generate_state(1)[0]))
                 epoch = progress.step / self.batches.per_epoch
@@ -75,10 +78,15 @@ class Loop:
                 values = self.stepper.step(batches, factor)
                 progress.step += 1
                 if self.journal:
-                    self.journal.add_step(progress.step, {"epoch": round(epoch, 4), **values})
+                    spent = {
+                        "epoch": progress.step / self.batches.per_epoch,
+                        "seconds": time.perf_counter() - began,
+                    }
+                    self.journal.add_step(progress.step, values | spent)
                 bar.set_postfix(epoch=f"{epoch:.1f}", loss=f"{values['loss']:.3f}", refresh=False)
                 bar.update()
                 self.save_if_due(last)
+                began = time.perf_counter()
             if options.steps is None:
                 self.validate_if_due()
 

@@ -23,9 +23,7 @@ class Stepper:
         self.parallel: DistributedDataParallel | None = None
         if processes.count() > 1:
             synchronise_batch_norms(model)
-            self.parallel = DistributedDataParallel(
-                model, broadcast_buffers=False, gradient_as_bucket_view=True
-            )
+            self.parallel = DistributedDataParallel(model, gradient_as_bucket_view=True)
         self.groups = model.parameter_groups(config.learning_rate)
         self.optimiser = torch.optim.AdamW(
             [{"params": group.parameters, "lr": group.learning_rate} for group in self.groups],

@@ -85,7 +85,7 @@ def train(
         stepper = Stepper(model, config.optimisation)
         progress = load_checkpoint(run, model, stepper.optimiser) or Progress()
         logger.info(
-            "%s %s at step %d, on %d x %s in %s: %d sentences a step, %d steps an epoch, %d epochs.",
+            "%s %s at step %d, on %d x %s in %s: %d sentences a step, %d steps an epoch, %.4g epochs.",
             *("Resuming" if resuming else "Starting", out, progress.step),
             *(processes.count(), own_device.type, model.precision),
             *(batches.step_size, batches.per_epoch, config.optimisation.epochs),

@@ -31,4 +31,7 @@ def test_each_dependency_is_pinned_to_a_version_that_it_admits(needed):
 def test_the_conda_environment_has_every_dependency():
     *from_conda, from_pip = yaml.safe_load((ROOT / "environment.yml").read_text())["dependencies"]
     listed = {canonicalize_name(entry.split("=")[0].rstrip(">")) for entry in from_conda + from_pip["pip"]}
-    assert {{"torch": "pytorch"}.get(needed.name, needed.name) for needed in NEEDED} <= listed
+    assert {
+        {"torch": "pytorch", "matplotlib": "matplotlib-base"}.get(needed.name, needed.name)
+        for needed in NEEDED
+    } <= listed

@@ -9,7 +9,7 @@ from mcln_sparse.backbones import pointnet2
 from mcln_sparse.data.batching import Group
 from mcln_sparse.data.store import Store
 from mcln_sparse.errors import UserError
-from mcln_sparse.models.mcln.config import AsaConfig, RsaConfig
+from mcln_sparse.models.mcln.config import AdditionsConfig, AsaConfig, RsaConfig
 from mcln_sparse.models.mcln.pretrained import load_backbone
 from mcln_sparse.training.run import Run
 from tests.tiny import tiny_config
@@ -67,6 +67,7 @@ def test_losses_of_a_batch_are_the_sum_of_its_sentences(store):
         {"asa": AsaConfig(point_weights=False, mask_weights=False), "box_stream": "butd_cls"},
         {"rsa": RsaConfig(neighbour_rule="nearest"), "name": "mcln_sparse"},
         {"name": "mcln_sparse_plus"},
+        {"additions": AdditionsConfig(soft_queries=True)},
     ],
 )
 @pytest.mark.parametrize("precision", ["fp32", "bf16"])
@@ -118,3 +119,10 @@ def test_pretrained_backbone_weights_load_whole_or_not_at_all(tmp_path):
     save_file({"sa1.weight": torch.zeros(1)}, tmp_path / "other.safetensors")
     with pytest.raises(UserError, match="does not hold this backbone"):
         load_backbone(target, str(tmp_path / "other.safetensors"))
+
+
+def test_soft_queries_are_deterministic_at_inference(store):
+    model = build(tiny_config(additions=AdditionsConfig(soft_queries=True)).model, store).eval()
+    scene = model.encode(store.scene(store.scene_ids("val")[0]))
+    first, second = (model.predict(scene, [SENTENCE])[0].candidates[0].box for _ in range(2))
+    np.testing.assert_array_equal(first, second)

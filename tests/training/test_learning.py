@@ -27,12 +27,13 @@ def config_name(request, require_extra):
 
 
 def test_the_full_size_model_trains_on_scannets_layout(config_name, rooms_store, tmp_path):
-    options = ["--data", str(rooms_store), "--out", str(tmp_path), "--steps", "6", "--batch-size", "4"]
-    assert main(["train", config_name, *options]) == 0
+    options = ["--data", str(rooms_store), "--out", str(tmp_path), "--steps", "8"]
+    same_sentences = ["--model.examples.prompts-per-scene", "0", "--optimisation.validate-every", "100"]
+    assert main(["train", config_name, *options, *same_sentences]) == 0
     losses = [entry["loss"] for entry in read_entries(tmp_path / "log.jsonl")]
     print(config_name, np.round(losses, 1))
     assert Run(tmp_path).config.model.inputs.points == 50_000
-    assert len(losses) == 6 and np.mean(losses[3:]) < np.mean(losses[:3])
+    assert len(losses) == 8 and losses[-1] < losses[0]
 
 
 def test_a_small_model_overfits_its_training_sentences(config_name, rooms_store, tmp_path):
@@ -65,6 +66,7 @@ def test_the_demo_model_reads_its_sentences():
     evaluation.sentences = [replace(row, text=next(shuffled[row.scene_id])) for row in evaluation.sentences]
     figures["shuffled"] = evaluation.headline(run.load_model())
     print(figures)
-    assert figures["fp32"]["box_acc25"] >= 60 and figures["fp32"]["miou"] >= 45
-    assert figures["bf16"] == pytest.approx(figures["fp32"], abs=1)
+    assert figures["fp32"]["box_acc25"] >= 75 and figures["fp32"]["miou"] >= 60
+    for name in ("box_acc25", "box_acc50", "miou"):
+        assert figures["bf16"][name] == pytest.approx(figures["fp32"][name], abs=1)
     assert figures["shuffled"]["box_acc25"] < guessing_accuracy("val", len(texts_of)).chance + 8

@@ -102,6 +102,10 @@ def test_twenty_kills_at_random_moments_lose_nothing(train_command, tmp_path, on
     steps = len(read_entries(run / "log.jsonl")) + 2
     for folder in (run, tmp_path / "alone"):
         assert main(train_command(folder, *options, "--steps", steps)) == 0
-    assert (run / "log.jsonl").read_text() == (tmp_path / "alone/log.jsonl").read_text()
+    logs = [
+        [entry | {"seconds": 0} for entry in read_entries(folder / "log.jsonl")]
+        for folder in (run, tmp_path / "alone")
+    ]
+    assert logs[0] == logs[1]
     weights = (load_file(folder / "last.safetensors") for folder in (run, tmp_path / "alone"))
     torch.testing.assert_close(*weights, atol=0, rtol=0)

@@ -16,6 +16,8 @@ from mcln_sparse.training.stepper import Stepper
 
 SHORT_EPOCHS = ("--batch-size", 40, "--model.examples.sentences-per-scene", 20)
 """Two steps an epoch, four in all."""
+UNTIMED = {"log.jsonl": b""}
+"""Masks the one file that holds timings."""
 
 
 def losses(run):
@@ -43,7 +45,7 @@ def test_a_resumed_run_is_the_run_left_alone(train_command, tmp_path):
     assert main(train_command(broken, *SHORT_EPOCHS, "--workers", 1)) == 0
 
     assert losses(broken) == losses(whole) and [step for step, _ in losses(whole)] == [1, 2, 3, 4]
-    assert snapshot(broken) == snapshot(whole)
+    assert snapshot(broken) | UNTIMED == snapshot(whole) | UNTIMED
     assert [entry["step"] for entry in read_entries(whole / "validation.jsonl")] == [2, 4]
     assert list((whole / "tensorboard").glob("events.*"))
 
@@ -101,7 +103,7 @@ def test_a_full_disk_leaves_the_last_checkpoint_whole(train_command, begun, monk
         patch.setattr(Path, "write_bytes", half_written)
         assert main(train_command(begun, "--steps", 2)) == 1
     assert "No space left" in capsys.readouterr().err
-    assert snapshot(begun) | {"log.jsonl": b""} == before | {"log.jsonl": b""}
+    assert snapshot(begun) | UNTIMED == before | UNTIMED
     assert main(train_command(begun, "--steps", 2)) == 0 and len(losses(begun)) == 2
 
 

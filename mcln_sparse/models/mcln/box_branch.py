@@ -33,7 +33,7 @@ class BoxOutput:
     kps_logits: Tensor
     """[M, K]: how likely each seed lies at a target's centre."""
     query_seeds: Tensor
-    """[M, Q] int64, best first."""
+    """[M, Q] int64, best first; of a soft query, the seed with the largest share."""
     boxes: Tensor
     """[H, M, Q, 6], metres."""
     position_logits: Tensor | None
@@ -82,25 +82,36 @@ class DecoderLayer(nn.Module):
 
 
 class BoxBranch(nn.Module):
-    def __init__(self, config: TransformerConfig, two_stage: bool) -> None:
+    def __init__(self, config: TransformerConfig, two_stage: bool, soft_queries: bool) -> None:
         super().__init__()
         width = config.width
         self.query_count = config.queries
         self.kps = NormedMlp(width, 1, dropout=0.0, bias=True)
+        self.blend = nn.Linear(width, config.queries) if soft_queries else None
         self.project_query = nn.Linear(width, width)
         self.layers = nn.ModuleList(DecoderLayer(config, two_stage) for _ in range(config.decoder_layers))
         self.heads = nn.ModuleList(Head(config) for _ in range(config.decoder_layers + 1))
         self.embed_queries = mlp(width, width, width, EMBEDDING_WIDTH)
         self.embed_tokens = mlp(width, width, width, EMBEDDING_WIDTH)
 
+    def select_queries(self, context: Context, kps_logits: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Each query's seed [M, Q], position [M, Q, 3] and feature [M, Q, width]."""
+        if self.blend is None:
+            seeds = kps_logits.topk(self.query_count).indices
+            return seeds, ops.gather_rows(context.seed_xyz, seeds), ops.gather_rows(context.seeds, seeds)
+        logits = self.blend(context.seeds).float().mT + kps_logits[:, None]
+        shares = F.gumbel_softmax(logits) if self.training else logits.softmax(-1)
+        with torch.autocast(logits.device.type, enabled=False):
+            xyz = shares @ context.seed_xyz
+        return shares.argmax(-1), xyz, shares @ context.seeds
+
     def forward(self, context: Context, all_heads: bool) -> BoxOutput:
         kps_logits = self.kps(context.seeds).squeeze(-1).float()
-        query_seeds = kps_logits.topk(self.query_count).indices
-        xyz = ops.gather_rows(context.seed_xyz, query_seeds)
+        query_seeds, xyz, features = self.select_queries(context, kps_logits)
         sentence = summarise(context.text, context.texts.counted)
 
         heads: list[Head] = list(self.heads)  # type: ignore[arg-type]
-        head_inputs = [ops.gather_rows(context.seeds, query_seeds)]
+        head_inputs = [features]
         queries = [self.project_query(head_inputs[0])]
         boxes = [heads[0].boxes(head_inputs[0], xyz)]
         for layer, head in zip(self.layers, heads[1:], strict=True):

@@ -120,10 +120,12 @@ class AdditionsConfig:
     """Share of the answer's box that comes from the extent of its mask."""
     trim_mask: bool = False
     """Drop the mask's superpoints that lie well outside the box, such as those of a lookalike."""
+    soft_queries: bool = False
+    """Make each query a learnt blend of seeds, as PV-Ground does, instead of one of KPS's best."""
     seed_supervision: float = 0
     """Weight of a loss that has every seed predict the class and the box of the object that it lies on."""
     anchor_cue: float = 0
-    """Weight of a loss that finds the object which the target is related to. Seeds learn their distance to it."""
+    """Weight of a loss that finds what the target is related to. Seeds are told their distance to it."""
 
     def __post_init__(self) -> None:
         if not 0 <= self.box_from_mask <= 1:

@@ -114,7 +114,7 @@ class MclnConfig(ModelConfig):
             examples=examples,
         )
         return small, Optimisation(
-            epochs=7, global_batch=32, micro_batch=32, learning_rate=2e-3, schedule=CosineSchedule()
+            epochs=5, global_batch=32, micro_batch=32, learning_rate=2e-3, schedule=CosineSchedule()
         )
 
 

@@ -43,7 +43,7 @@ class Network(nn.Module):
         super().__init__()
         self.backbone = backbone
         self.encoder = Encoder(config, two_stage)
-        self.box_branch = BoxBranch(config, two_stage)
+        self.box_branch = BoxBranch(config, two_stage, additions.soft_queries)
         self.rsa = Rsa(rsa, config.width, backbone.dense_width)
         self.mask_branch = MaskBranch(config, fusion)
         self.seed_head = SeedHead(config.width) if additions.seed_supervision else None

@@ -78,7 +78,7 @@ def transpose_tile(
         simd.store(builder, target.moved(builder, builder.mul(target_stride, I64(row))), vector)
 
 
-def _multiply_add(builder: IRBuilder, sums: ir.Value, a: ir.Value, b: ir.Value) -> ir.Value:
+def multiply_add(builder: IRBuilder, sums: ir.Value, a: ir.Value, b: ir.Value) -> ir.Value:
     if a.type.element == F32:
         return simd.fma(builder, a, b, sums)
     return call(builder, "llvm.x86.avx512bf16.dpbf16ps.512", sums.type, sums, b, a)
@@ -105,7 +105,7 @@ def _emit_tile(
             left = a_now.moved(builder, builder.mul(i, a_row_stride)).read(builder, a.element)
             left = spread(builder, left, a.element)
             for total, right in zip(sums[index * vectors :], rights, strict=False):
-                builder.store(_multiply_add(builder, builder.load(total), left, right), total)
+                builder.store(multiply_add(builder, builder.load(total), left, right), total)
     for total, cell in zip(sums, cells, strict=True):
         cell.write(builder, builder.load(total))
 

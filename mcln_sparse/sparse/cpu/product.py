@@ -23,7 +23,7 @@ from mcln_sparse.ops.cpu.lowering import (
     primitive,
     spread,
 )
-from mcln_sparse.ops.cpu.matmul import _multiply_add, store_paired, transpose_tile
+from mcln_sparse.ops.cpu.matmul import multiply_add, store_paired, transpose_tile
 from mcln_sparse.ops.cpu.simd import Pointer
 from mcln_sparse.sparse.cpu.pairs import GROUP
 
@@ -51,7 +51,7 @@ def _block(vectors: int) -> Callable:
             for left, row_totals in zip(lefts, totals, strict=True):
                 value = spread(builder, left.moved(builder, loop.index).read(builder, word), word)
                 for total, right in zip(row_totals, rights, strict=True):
-                    builder.store(_multiply_add(builder, builder.load(total), value, right), total)
+                    builder.store(multiply_add(builder, builder.load(total), value, right), total)
         for row, row_totals in zip(rows(sums, targets, width), totals, strict=True):
             for column, total in enumerate(row_totals):
                 cell = row.moved(builder, LANES * column)

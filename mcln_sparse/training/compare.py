@@ -1,0 +1,94 @@
+"""Train and score several configs over several seeds at an equal budget."""
+
+import json
+import logging
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from statistics import median
+
+from mcln_sparse.data.rooms import write_rooms
+from mcln_sparse.data.store import Store
+from mcln_sparse.errors import UserError
+from mcln_sparse.evaluation.evaluator import Evaluation
+from mcln_sparse.files import write_json
+from mcln_sparse.models.base import Precision
+from mcln_sparse.training.config import Config
+from mcln_sparse.training.journal import LOG, read_entries
+from mcln_sparse.training.loop import JobOptions
+from mcln_sparse.training.run import DEMO_STORE
+from mcln_sparse.training.train import check_resumable, train
+
+logger = logging.getLogger(__name__)
+
+TRIAL_STEPS = 30
+Figures = dict[str, float]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Comparison:
+    """Everything is kept under `out`, so the same comparison continues where it stopped."""
+
+    out: Path
+    store_path: Path | None
+    """None for the built-in rooms."""
+    split: str = "val"
+    minutes: float | None = None
+    """Give each run this much time. Without it, all see the same number of sentences."""
+    device: str | None = None
+    precision: Precision | None = None
+
+    def run(self, configs: Mapping[str, Config], seeds: Sequence[int]) -> dict[str, list[Figures]]:
+        """Each label's figures for each seed."""
+        budgets = {
+            label: (c.data.dataset, c.rooms, self.minutes or c.optimisation.epochs)
+            for label, c in configs.items()
+        }
+        if len(set(budgets.values())) > 1:
+            raise UserError(
+                f"{', '.join(budgets)} differ in their data set or epochs, so the budgets are not equal. "
+                "Set --optimisation.epochs for all of them, or give --minutes."
+            )
+        if self.store_path is None:
+            write_rooms(self.out / DEMO_STORE, asdict(next(iter(configs.values())).rooms))
+        store = Store(self.store_path or self.out / DEMO_STORE)
+        results: dict[str, list[Figures]] = {label: [] for label in configs}
+        for seed in seeds:  # outermost, so that an interrupted comparison has whole seeds
+            for label, config in configs.items():
+                config = self.fit_to_minutes(replace(config, seed=seed), self.out / label, store)
+                results[label].append(self.score(config, self.out / label / f"seed{seed}", store))
+        return results
+
+    def fit_to_minutes(self, config: Config, folder: Path, store: Store) -> Config:
+        """Set the epochs from a short trial, so that the schedule ends when the time does."""
+        if self.minutes is None:
+            return config
+        if not (pace := folder / "pace.json").exists():
+            with tempfile.TemporaryDirectory() as trial:
+                options = JobOptions(steps=TRIAL_STEPS)
+                train(
+                    config,
+                    Path(trial),
+                    store.path,
+                    options=options,
+                    device=self.device,
+                    precision=self.precision,
+                )
+                steps = read_entries(Path(trial) / LOG)
+            seconds = median(step["seconds"] for step in steps[len(steps) // 3 :])
+            write_json(pace, {"epochs_a_minute": 60 / seconds * steps[-1]["epoch"] / len(steps)})
+        epochs = self.minutes * json.loads(pace.read_bytes())["epochs_a_minute"]
+        return replace(config, optimisation=replace(config.optimisation, epochs=epochs))
+
+    def score(self, config: Config, folder: Path, store: Store) -> Figures:
+        """Of the last weights: the best ones may have been chosen on the split that is scored."""
+        check_resumable(folder, config)
+        if not (saved := folder / f"figures-{self.split}.json").exists():
+            logger.info("Training %s", folder)
+            run = train(config, folder, store.path, device=self.device, precision=self.precision)
+            model, steps = run.load_model(self.device, self.precision, "last"), read_entries(folder / LOG)
+            evaluation = Evaluation(store, config.data.dataset, self.split, model.answers)
+            cost = {"epochs": steps[-1]["epoch"], "minutes": sum(step["seconds"] for step in steps) / 60}
+            write_json(saved, evaluation.headline(model) | cost)
+        return json.loads(saved.read_bytes())
