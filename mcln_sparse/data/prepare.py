@@ -14,7 +14,8 @@ from mcln_sparse.data.source import UNLISTED, Problems, SentenceFile, Source, So
 from mcln_sparse.data.store import Store, StoreWriter
 from mcln_sparse.errors import UserError
 from mcln_sparse.structures import Roles, Sentence
-from mcln_sparse.text import parse_roles
+from mcln_sparse.text.normalise import NORMALISER_VERSION
+from mcln_sparse.text.parser import PARSER_VERSION, parse_roles
 from mcln_sparse.text.tokens import Tokenizer
 
 _SENTENCE_PROBLEMS_SHOWN = 50
@@ -165,12 +166,13 @@ def _sentence_problems(file: SentenceFile, split_of: dict[str, str], labels: _La
 
 def _store_sentences(writer: StoreWriter, sets: dict[tuple[str, str], list[Sentence]]) -> None:
     """Only training reads stored roles, so other splits need no parser."""
-    roles = writer.known_roles()
+    stamp = f"roles{NORMALISER_VERSION}.{PARSER_VERSION}"
+    roles = writer.known_roles(stamp)
     for (dataset, split), sentences in sets.items():
         if split.startswith("train"):
             roles |= _parse(list(dict.fromkeys(s.text for s in sentences if s.text not in roles)), dataset)
             sentences = [replace(sentence, roles=roles[sentence.text]) for sentence in sentences]
-        writer.add_sentences(dataset, split, sentences)
+        writer.add_sentences(dataset, split, sentences, stamp)
 
 
 def _parse(texts: list[str], dataset: str) -> dict[str, Roles]:

@@ -125,7 +125,7 @@ class StoreWriter:
     """Fills a store inside a `with` block. Readers see nothing of it until `finish`.
 
     Scenes outlast an interruption. A scene's `stamp` stands for what it was made from: under a new stamp
-    it is absent, and is written beside the old one. A pickled writer can add scenes in another process.
+    it is absent, and is written beside the old one. Word roles have a stamp too, for their parser.
     """
 
     def __init__(self, path: str | Path) -> None:
@@ -156,9 +156,6 @@ class StoreWriter:
     def __exit__(self, *exception: object) -> None:
         self._lock.release()
 
-    def __reduce__(self) -> tuple[type, tuple[Path]]:
-        return StoreWriter, (self.path,)
-
     def has_scene(self, scene_id: str, stamp: str = "") -> bool:
         try:
             self.labels(scene_id, stamp)
@@ -172,16 +169,16 @@ class StoreWriter:
     def add_scene(self, scene: Scene, stamp: str = "") -> None:
         self._write(_scene_file(scene.scene_id, stamp), store_format.encode_scene(scene))
 
-    def add_sentences(self, dataset: str, split: str, sentences: Sequence[Sentence]) -> None:
+    def add_sentences(self, dataset: str, split: str, sentences: Sequence[Sentence], stamp: str = "") -> None:
         content = store_format.encode_sentences(sentences)
-        name = f"{SENTENCES}/{dataset}-{hashlib.sha256(content).hexdigest()[:16]}.jsonl"
+        name = f"{SENTENCES}/{dataset}-{hashlib.sha256(content).hexdigest()[:16]}{_ending(stamp)}.jsonl"
         self._write(name, content)
         self._sentence_files.setdefault(dataset, {})[split] = {"file": name, "count": len(sentences)}
 
-    def known_roles(self) -> dict[str, Roles]:
-        """The roles of every text that an earlier run wrote, whether or not it finished."""
+    def known_roles(self, stamp: str) -> dict[str, Roles]:
+        """The roles of every text that an earlier run wrote under `stamp`, whether or not it finished."""
         roles: dict[str, Roles] = {}
-        for path in sorted((self.path / SENTENCES).glob("[!.]*.jsonl")):
+        for path in sorted((self.path / SENTENCES).glob(f"[!.]*{_ending(stamp)}.jsonl")):
             with suppress(UserError):
                 roles |= {row.text: row.roles for row in store_format.read_sentences(path) if row.roles}
         return roles
@@ -225,7 +222,11 @@ class StoreWriter:
 
 
 def _scene_file(scene_id: str, stamp: str) -> str:
-    return f"{SCENES}/{scene_id}{'-' if stamp else ''}{stamp}.safetensors"
+    return f"{SCENES}/{scene_id}{_ending(stamp)}.safetensors"
+
+
+def _ending(stamp: str) -> str:
+    return f"-{stamp}" if stamp else ""
 
 
 def _is_unused(path: Path) -> bool:

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from spacy.language import Language
     from spacy.tokens import Doc, Token
 
+PARSER_VERSION = 1
+"""Raise it whenever some text gets other roles, so that `prepare` parses a store's sentences again."""
 SPACY_MODEL = "en_core_web_sm"
 MAX_WORDS = 256
 """Later words get no role: no model reads that far."""

@@ -55,7 +55,7 @@ SENTENCE = Sentence(
 def write_example(path, sentences=(SENTENCE,)):
     with StoreWriter(path) as writer:
         writer.add_scene(LABELLED)
-        pickle.loads(pickle.dumps(writer)).add_scene(BARE)
+        writer.add_scene(BARE)
         writer.add_sentences("own", "train", sentences)
         writer.finish(VOCABULARY, {"train": ["office"], "test": ["hall"]})
     return path

@@ -11,6 +11,7 @@ from mcln_sparse.data.prepare import prepare
 from mcln_sparse.data.scannet import ScanNetScan
 from mcln_sparse.data.store import Store
 from mcln_sparse.errors import UserError
+from mcln_sparse.structures import Roles
 
 pytestmark = pytest.mark.usefixtures("parsed")
 
@@ -87,6 +88,16 @@ def test_a_second_run_repeats_no_work(source, out, scans_read, parsed, snapshot)
     prepare(source.root, out)
     assert (len(scans_read), len(parsed)) == (3, 2)
     assert snapshot(out) == before
+
+
+@pytest.mark.parametrize("version", ["PARSER_VERSION", "NORMALISER_VERSION"])
+def test_a_new_parser_labels_the_sentences_again(source, out, scans_read, monkeypatch, version):
+    prepare(source.root, out)
+    monkeypatch.setattr(f"mcln_sparse.data.prepare.{version}", 1000)
+    monkeypatch.setattr("mcln_sparse.data.prepare.parse_roles", lambda texts: [Roles([(0, 1)])] * len(texts))
+    store = prepare(source.root, out)
+    assert [row.roles.main for row in store.sentences("scanrefer", "train")] == [[(0, 1)]] * 2
+    assert (len(scans_read), len(list(out.glob("sentences/*")))) == (3, 2)
 
 
 def test_changed_and_added_files_are_picked_up(source, out, scans_read, parsed, snapshot, tmp_path):
