@@ -23,6 +23,7 @@ MAX_OBJECT_ID = 999
 """Tables in training have a row for every id up to a scan's highest."""
 
 _MAX_LABEL_CHARACTERS = 40
+_MATERIAL_SUFFIXES = (".mtl", ".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".tga", ".webp")
 
 
 @dataclass(frozen=True)
@@ -48,12 +49,15 @@ def own_source(root: Path, problems: Problems) -> Source:
             )
     if not paths:
         problems.append(f"{root} has no scan in train/, val/ or test/. The formats are {', '.join(READERS)}.")
+    materials = {split: _materials_stamp(root / split) for split in SPLITS}
     scans = [
         SourceScan(
             scene_id=name,
             split=path.parent.name,
             stamp=stamp_of(
-                [path, *_instance_files(path), path.with_suffix(".json")], asdict(SCANNET_STATISTICS)
+                [path, *_instance_files(path), path.with_suffix(".json")],
+                asdict(SCANNET_STATISTICS),
+                materials[path.parent.name] if path.suffix.lower() in (".obj", ".ply") else None,
             ),
             read=partial(_read_scene, path),
         )
@@ -70,6 +74,11 @@ def own_source(root: Path, problems: Problems) -> Source:
 def _scene_id(name: str) -> str:
     """macOS spells accents in file names otherwise than editors do."""
     return unicodedata.normalize("NFC", name.strip())
+
+
+def _materials_stamp(folder: Path) -> str:
+    """An OBJ or PLY may take its colours from any of the materials and pictures under its folder."""
+    return stamp_of(sorted(path for path in folder.rglob("*") if path.suffix.lower() in _MATERIAL_SUFFIXES))
 
 
 def _instance_files(scan: Path) -> list[Path]:

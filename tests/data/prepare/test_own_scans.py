@@ -7,7 +7,9 @@ import pytest
 from mcln_sparse.data.points import object_boxes
 from mcln_sparse.data.prepare import prepare
 from mcln_sparse.data.rooms import generate_room
+from mcln_sparse.data.rooms.room import Room
 from mcln_sparse.errors import UserError
+from tests.inference.scans import Mesh, textured_mesh
 
 pytestmark = pytest.mark.usefixtures("parsed")
 
@@ -79,6 +81,16 @@ def test_new_labels_are_picked_up(own, out):
     prepare(own, out)
     (own / "train/den.json").write_text('{"labels": {"1": "lamp"}}')
     assert prepare(own, out).scene("den").labels[1] == "lamp"
+
+
+def test_a_texture_that_is_added_later_is_picked_up(own, out, room, tmp_path):
+    (own / "train/den.npy").unlink()
+    textured_mesh(own / "train/den.obj", Mesh(room.xyz, room.rgb, Room("train", 0).scan.faces))
+    (picture,) = own.glob("train/*.png")
+    forgotten = picture.rename(tmp_path / picture.name)
+    assert not np.ptp(prepare(own, out).scene("den").rgb, axis=0).any()
+    forgotten.rename(picture)
+    np.testing.assert_array_equal(prepare(own, out).scene("den").rgb, room.rgb)
 
 
 def test_every_problem_is_named_in_one_message(own, out):
