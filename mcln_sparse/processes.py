@@ -9,7 +9,14 @@ from typing import Any, TypeVar
 import torch
 from torch import distributed
 
+from mcln_sparse.errors import UserError
+
 T = TypeVar("T")
+
+
+def launched() -> int:
+    """How many processes `torchrun` started, known before they join."""
+    return int(os.environ.get("WORLD_SIZE", 1)) if {"MASTER_ADDR", "LOCAL_RANK"} <= os.environ.keys() else 1
 
 
 def rank() -> int:
@@ -27,9 +34,11 @@ def is_first() -> bool:
 @contextmanager
 def joined(device: torch.device) -> Iterator[torch.device]:
     """Join the other processes, if there are any, and yield this one's device."""
-    grouped = int(os.environ.get("WORLD_SIZE", 1)) > 1 and "MASTER_ADDR" in os.environ
+    grouped = launched() > 1
     if device.type == "cuda":
         device = torch.device("cuda", int(os.environ["LOCAL_RANK"]) if grouped else device.index or 0)
+        if device.index >= torch.cuda.device_count():
+            raise UserError(f"This machine has {torch.cuda.device_count()} GPUs. Start one process for each.")
         torch.cuda.set_device(device)
     if not grouped or distributed.is_initialized():
         yield device
@@ -37,10 +46,8 @@ def joined(device: torch.device) -> Iterator[torch.device]:
     # Counts and flags travel by gloo on a GPU too, so that reading them never waits for a kernel.
     backend = "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo"
     distributed.init_process_group(backend, timeout=timedelta(hours=1))
-    try:
-        yield device
-    finally:
-        distributed.destroy_process_group()
+    yield device
+    distributed.destroy_process_group()  # not after an error: NCCL would wait for the other processes
 
 
 def summed(values: dict[str, float]) -> dict[str, float]:

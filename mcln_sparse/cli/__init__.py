@@ -7,9 +7,11 @@ import os
 import sys
 from collections.abc import Sequence
 
-from mcln_sparse.errors import UserError
+from mcln_sparse.errors import Interrupted, UserError
 
 COMMANDS = ("prepare", "train", "evaluate", "ground", "convert", "compare", "benchmark", "doctor", "extras")
+RESUME_LATER = 75
+"""The exit status after a signal: sysexits' "temporary failure"."""
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -44,5 +46,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except (UserError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 1
+    except Interrupted as stop:
+        logging.getLogger(__name__).info("%s", stop)
+        return RESUME_LATER
     except KeyboardInterrupt:
         return 130

@@ -4,7 +4,6 @@ Any config field can be overridden, as in --optimisation.learning-rate 1e-4; --f
 """
 
 import argparse
-import logging
 import os
 from dataclasses import replace
 from pathlib import Path
@@ -14,9 +13,6 @@ from mcln_sparse.cli.options import add_data_options, add_device_options, positi
 
 if TYPE_CHECKING:
     from mcln_sparse.training.config import Config
-
-RESUME_LATER = 75
-"""The exit status after a signal: sysexits' "temporary failure"."""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -39,9 +35,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(overrides=[])
 
 
-def run(args: argparse.Namespace) -> int:
+def run(args: argparse.Namespace) -> None:
     from mcln_sparse.training.config import load_config, override
-    from mcln_sparse.training.loop import Interrupted, JobOptions
+    from mcln_sparse.training.loop import JobOptions
     from mcln_sparse.training.run import Run
     from mcln_sparse.training.train import train
 
@@ -59,30 +55,27 @@ def run(args: argparse.Namespace) -> int:
         save_every_minutes=args.save_every_minutes,
         workers=args.workers,
     )
-    try:
-        store = None if args.demo else args.data
-        train(
-            config,
-            out,
-            store,
-            options=options,
-            device=args.device,
-            precision=args.precision,
-            start_from=start_from,
-        )
-    except Interrupted as stop:
-        logging.getLogger(__name__).info("%s", stop)
-        return RESUME_LATER
+    store = None if args.demo else args.data
+    train(
+        config,
+        out,
+        store,
+        options=options,
+        device=args.device,
+        precision=args.precision,
+        start_from=start_from,
+    )
     if os.environ.get("RANK", "0") == "0":
         print(out)
-    return 0
 
 
 def apply_shortcuts(config: "Config", args: argparse.Namespace) -> "Config":
+    from mcln_sparse.processes import launched
+
     if args.seed is not None:
         config = replace(config, seed=args.seed)
     if args.batch_size:
-        everywhere = args.batch_size * int(os.environ.get("WORLD_SIZE", 1))
+        everywhere = args.batch_size * launched()
         optimisation = replace(config.optimisation, global_batch=everywhere, micro_batch=args.batch_size)
         config = replace(config, optimisation=optimisation)
     return config

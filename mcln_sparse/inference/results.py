@@ -44,6 +44,7 @@ def evaluate_run(
     out = out or run.path / "results" / f"{dataset}-{split}-{protocol}"
     with processes.joined(choose_device(device)) as own_device:
         model = run.load_model(own_device, precision, which)
+        model.check_store(store)
         evaluation = Evaluation(store, dataset, split, model.answers, protocol)
         out.mkdir(parents=True, exist_ok=True)  # before the work, in case it cannot be made
         outcomes = evaluation.outcomes(model)

@@ -46,6 +46,9 @@ class GroundingModel(nn.Module, ABC):
     def initialise(self) -> None:
         """Load whatever a new run starts from, beyond random weights."""
 
+    def check_store(self, store: Store) -> None:
+        """Refuse a store that this model would misread."""
+
     def parameter_groups(self, learning_rate: float) -> list[ParameterGroup]:
         return [ParameterGroup(list(self.parameters()), learning_rate)]
 

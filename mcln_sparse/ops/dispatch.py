@@ -51,4 +51,5 @@ def checked_on_cuda(module: str, name: str) -> Checked:
         lambda *arguments: getattr(kernels(module), name)(*arguments),
         getattr(plain, name),
         variant=lambda first, *others: (first.shape[1:], *(size for size in others if isinstance(size, int))),
+        batched=True,
     )

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from mcln_sparse.errors import UserError
+from mcln_sparse.text.tokens import Tokenizer
 
 TEXT_WIDTH = 768
 PAD_ID = 1
@@ -18,7 +19,7 @@ PAD_ID = 1
 
 @dataclass(frozen=True, kw_only=True)
 class TextEncoderConfig:
-    name: str = "FacebookAI/roberta-base"
+    name: str = Tokenizer.name
     """A Hugging Face name, or a folder that holds that model."""
     layers: int = 12
     """How many of its layers to run."""
@@ -41,7 +42,7 @@ def load_roberta(config: TextEncoderConfig) -> Any:
             cause = error
     raise UserError(
         f"Cannot load the text encoder {config.name!r}. Run `mcln doctor --download` once on a machine "
-        "with internet access and the same home folder, or set --model.text.name to a folder that holds it."
+        "with internet access and the same home folder, or point HF_HOME at a copy of that cache."
     ) from cause
 
 
@@ -56,8 +57,15 @@ class FeatureCache:
         return tempfile.TemporaryFile()
 
     def put(self, ids: np.ndarray, features: Tensor) -> None:
-        self.places[ids.tobytes()] = self.file.seek(0, 2)
-        self.file.write(features.cpu().view(torch.uint8).numpy().tobytes())
+        try:
+            self.places[ids.tobytes()] = self.file.seek(0, 2)
+            self.file.write(features.view(torch.uint8).numpy().tobytes())
+            self.file.flush()
+        except OSError as error:
+            raise UserError(
+                f"Cannot keep text features in {tempfile.gettempdir()} ({error.strerror}). Set TMPDIR to a "
+                "folder with a few GB free for each process, and run the same command again."
+            ) from None
 
     def get(self, ids: np.ndarray, dtype: torch.dtype) -> Tensor | None:
         if (place := self.places.get(ids.tobytes())) is None:

@@ -31,8 +31,8 @@ def save_checkpoint(
         }
     tensors["steps"] = torch.tensor([progress.step, progress.validated_step])
     tensors["scores"] = torch.tensor(progress.scores, dtype=torch.float64)
-    run.save_weights(model, "last")  # first, so that a run which counts as finished has its weights
     write_tensors(run.path / STATE, tensors)
+    run.save_weights(model, "last")
 
 
 def load_checkpoint(run: Run, model: GroundingModel, optimiser: torch.optim.Optimizer) -> Progress | None:

@@ -15,6 +15,8 @@ from mcln_sparse.evaluation.evaluator import Evaluation
 from mcln_sparse.files import write_json
 from mcln_sparse.models.base import Precision
 from mcln_sparse.training.config import Config
+from mcln_sparse.training.config_json import differences
+from mcln_sparse.training.devices import choose_device, choose_precision
 from mcln_sparse.training.journal import LOG, read_entries
 from mcln_sparse.training.loop import JobOptions
 from mcln_sparse.training.run import DEMO_STORE
@@ -53,12 +55,27 @@ class Comparison:
         if self.store_path is None:
             write_rooms(self.out / DEMO_STORE, asdict(next(iter(configs.values())).rooms))
         store = Store(self.store_path or self.out / DEMO_STORE)
+        self.check_setting(store)
         results: dict[str, list[Figures]] = {label: [] for label in configs}
         for seed in seeds:  # outermost, so that an interrupted comparison has whole seeds
             for label, config in configs.items():
                 config = self.fit_to_minutes(replace(config, seed=seed), self.out / label, store)
                 results[label].append(self.score(config, self.out / label / f"seed{seed}", store))
         return results
+
+    def check_setting(self, store: Store) -> None:
+        """Saved figures and paces hold only for the data and the arithmetic that gave them."""
+        device = choose_device(self.device)
+        setting = {
+            "store": str(store.path.resolve()) if self.store_path else DEMO_STORE,
+            "device": device.type,
+            "precision": choose_precision(self.precision, device),
+        }
+        path = self.out / "setting.json"
+        if not path.exists():
+            write_json(path, setting)
+        elif changed := differences(json.loads(path.read_bytes()), setting):
+            raise UserError(f"{self.out} holds another comparison ({'; '.join(changed)}). Name a new --out.")
 
     def fit_to_minutes(self, config: Config, folder: Path, store: Store) -> Config:
         """Set the epochs from a short trial, so that the schedule ends when the time does."""

@@ -12,6 +12,7 @@ import torch
 from tqdm import tqdm
 
 from mcln_sparse import processes
+from mcln_sparse.errors import Interrupted
 from mcln_sparse.evaluation.evaluator import Evaluation
 from mcln_sparse.models.optimisation import Optimisation
 from mcln_sparse.training.checkpoint import Progress, save_checkpoint
@@ -21,10 +22,6 @@ from mcln_sparse.training.run import Run
 from mcln_sparse.training.stepper import Stepper
 
 logger = logging.getLogger(__name__)
-
-
-class Interrupted(Exception):
-    """A signal asked the job to end. The run is saved, and the same command resumes it."""
 
 
 @dataclass(frozen=True, kw_only=True)

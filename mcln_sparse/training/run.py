@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict
 from functools import cached_property
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Literal
 
@@ -105,7 +106,10 @@ class Run:
     ) -> GroundingModel:
         """Ready to predict. The defaults are a GPU if there is one, and bf16 where the hardware has it."""
         device = choose_device(device)
-        model = self.config.model.build(self.facts)
+        settings = self._read("config.json")
+        if not find_spec("MinkowskiEngine"):
+            use_builtin_engine(settings)
+        model = from_plain(settings, Config, self.trust_code).model.build(self.facts)
         model.precision = choose_precision(precision, device)
         path = self.weights_path(which)
         load_weights(model, read_tensors(path), path)
@@ -116,6 +120,13 @@ class Run:
             return json.loads((self.path / name).read_bytes())
         except (OSError, ValueError) as error:
             raise UserError(f"{self.path / name} is damaged ({error}). Restore it from a copy.") from None
+
+
+def use_builtin_engine(settings: dict[str, Any]) -> None:
+    """Both engines compute the same from the same weights, so a run opens without MinkowskiEngine."""
+    for part in settings["model"].values():
+        if isinstance(part, dict) and part.get("engine") == "minkowski":
+            part["engine"] = "builtin"
 
 
 def is_run(path: Path) -> bool:

@@ -49,7 +49,13 @@ class Stepper:
         return processes.summed(dict(zip(terms, torch.stack(shares).sum(0).tolist(), strict=True)))
 
     def step(self, batches: Sequence[Batch], rate_factor: float) -> dict[str, float]:
-        terms = self.accumulate(batches)
+        try:
+            terms = self.accumulate(batches)
+        except torch.OutOfMemoryError:
+            raise UserError(
+                f"The GPU ran out of memory. Run again with --optimisation.micro-batch below "
+                f"{self.config.micro_batch}; the recipe's batch is then reached by accumulation."
+            ) from None
         clipped = [parameter for group in self.groups if group.clipped for parameter in group.parameters]
         norm = float(nn.utils.clip_grad_norm_(clipped, self.config.clip_norm or math.inf, foreach=True))
         values = terms | {"gradient_norm": norm, "learning_rate": self.config.learning_rate * rate_factor}

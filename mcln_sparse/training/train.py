@@ -57,6 +57,7 @@ def train(
         batches = StepBatches(examples, config.optimisation, config.seed)
         torch.manual_seed(config.seed)
         model = config.model.build(facts).to(own_device)
+        model.check_store(store)
         model.precision = choose_precision(precision, own_device)
         if start_from and not resuming:
             load_weights(model, read_tensors(start_from.weights_path()), start_from.weights_path())
@@ -84,6 +85,8 @@ def train(
 
         stepper = Stepper(model, config.optimisation)
         progress = load_checkpoint(run, model, stepper.optimiser) or Progress()
+        if resuming and processes.is_first():
+            run.save_weights(model, "last")  # a kill may have come between the state and this copy
         logger.info(
             "%s %s at step %d, on %d x %s in %s: %d sentences a step, %d steps an epoch, %.4g epochs.",
             *("Resuming" if resuming else "Starting", out, progress.step),
@@ -101,6 +104,11 @@ def check_resumable(out: Path, config: Config) -> None:
     run = Run(out, trust_code=Run(out).names_only(config))
     if run.store_path is None:
         raise UserError(f"{out} is a converted checkpoint. Fine-tune it with --init {out} and a new --out.")
+    if not (out / STATE).exists():
+        raise UserError(
+            f"{out} has weights but no {STATE}, so it cannot resume. Put that file back, or fine-tune with "
+            f"--init {out} and a new --out."
+        )
     # The micro-batch is a matter of memory, so it may follow the machine.
     optimisation = replace(config.optimisation, micro_batch=run.config.optimisation.micro_batch)
     if changed := differences(to_plain(run.config), to_plain(replace(config, optimisation=optimisation))):

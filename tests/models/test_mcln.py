@@ -126,3 +126,20 @@ def test_soft_queries_are_deterministic_at_inference(store):
     scene = model.encode(store.scene(store.scene_ids("val")[0]))
     first, second = (model.predict(scene, [SENTENCE])[0].candidates[0].box for _ in range(2))
     np.testing.assert_array_equal(first, second)
+
+
+def test_a_two_stage_model_refuses_a_store_with_other_classes(store):
+    model = tiny_config(box_stream="butd_gt").model.build({"class_names": store.vocabulary.names[1:]})
+    with pytest.raises(UserError, match="other classes"):
+        model.check_store(store)
+
+
+def test_on_an_unlabelled_scan_a_true_box_model_reads_the_given_boxes(store):
+    model = build(tiny_config(box_stream="butd_cls").model, store).eval()
+    scene = replace(
+        store.scene(store.scene_ids()[0]), instances=None, labels=(), classes=(), predicted_classes=None
+    )
+    stream = model.encode(scene).stream
+    np.testing.assert_array_equal(stream.boxes[stream.valid], scene.detections.boxes)
+    with pytest.raises(UserError, match="--boxes"):
+        model.encode(replace(scene, detections=None))

@@ -2,6 +2,7 @@ import errno
 import os
 import shutil
 import signal
+import sys
 from pathlib import Path
 
 import pytest
@@ -9,10 +10,14 @@ import torch
 from safetensors.torch import load_file
 
 from mcln_sparse.cli import main
+from mcln_sparse.data.store import Store
 from mcln_sparse.models.mcln.model import Mcln
 from mcln_sparse.training.journal import read_entries
+from mcln_sparse.training.loop import JobOptions
 from mcln_sparse.training.run import Run, exclusive
 from mcln_sparse.training.stepper import Stepper
+from mcln_sparse.training.train import train
+from tests.tiny import tiny_config
 
 SHORT_EPOCHS = ("--batch-size", 40, "--model.examples.sentences-per-scene", 20)
 """Two steps an epoch, four in all."""
@@ -134,3 +139,34 @@ def test_weights_of_another_model_are_refused(begun, tmp_path, capsys):
 def test_a_demo_run_finds_its_store_after_a_move(tiny_run, tmp_path):
     shutil.copytree(tiny_run, tmp_path / "moved")
     assert Run(tmp_path / "moved").store_path == tmp_path / "moved/data"
+
+
+def test_weights_without_their_state_are_not_trained_over(train_command, begun, capsys):
+    (begun / "state.safetensors").unlink()
+    before = snapshot(begun)
+    assert main(train_command(begun)) == 1
+    assert "cannot resume" in capsys.readouterr().err and snapshot(begun) == before
+
+
+def test_a_kill_between_the_state_and_the_weights_is_made_good(train_command, begun):
+    before = snapshot(begun)
+    (begun / "last.safetensors").unlink()
+    assert main(train_command(begun, "--steps", 1)) == 0 and snapshot(begun) == before
+
+
+def test_a_minkowski_run_opens_without_minkowski(tiny_run, tmp_path, monkeypatch, require_extra):
+    require_extra("MinkowskiEngine")
+    run = train(
+        tiny_config("mcln_minkowski"), tmp_path, tiny_run / "data", options=JobOptions(steps=1), device="cpu"
+    )
+    store = Store(tiny_run / "data")
+
+    def box():
+        model = run.load_model("cpu", "fp32")
+        return (
+            model.predict(model.encode(store.scene(store.scene_ids()[0])), ["the bed"])[0].candidates[0].box
+        )
+
+    expected = box()
+    monkeypatch.setitem(sys.modules, "MinkowskiEngine", None)
+    assert box() == pytest.approx(expected, abs=1e-4)

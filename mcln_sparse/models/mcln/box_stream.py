@@ -11,16 +11,19 @@ SLOTS = 132
 CLASSES = 485
 
 
+def reads_true_boxes(scene: Scene, mode: str) -> bool:
+    """A user's own scan has no labels. There every two-stage model reads the boxes that come with it."""
+    return mode in ("butd_cls", "butd_gt") and bool(scene.classes)
+
+
 def check_stream(scene: Scene, mode: str) -> None:
     """Refuse a scene that lacks what the mode reads. Ground truth never stands in."""
-    if mode == "butd" and scene.detections is None:
+    if mode != "none" and not reads_true_boxes(scene, mode) and scene.detections is None:
         raise UserError(
             f"This two-stage model needs a detector's boxes, and {scene.scene_id} has none. Pass --boxes to "
             "`ground`; for a store, add group_free_pred_bboxes/ to the source and run `prepare` again."
         )
-    if mode in ("butd_cls", "butd_gt") and not scene.classes:
-        raise UserError(f"The box stream {mode!r} needs labelled objects, and {scene.scene_id} has none.")
-    if mode == "butd_cls" and scene.predicted_classes is None:
+    if mode == "butd_cls" and scene.classes and scene.predicted_classes is None:
         raise UserError(
             f"The box stream 'butd_cls' needs a classifier's classes, and {scene.scene_id} has none. "
             "Add cls_results.json to the source and run `prepare` again."

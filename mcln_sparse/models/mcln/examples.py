@@ -138,7 +138,7 @@ class MclnExamples(Examples):
             outline = motion.move(outline) if resample else xyz
             detections = detections and replace(detections, boxes=motion.move_boxes(detections.boxes))
         boxes = object_boxes(outline, outline_ids, len(scene.labels))
-        if mode in ("butd_cls", "butd_gt"):
+        if box_stream.reads_true_boxes(scene, mode):
             given = augmentation.jitter_boxes(boxes, rng) if augment else boxes
             detections = box_stream.true_boxes(scene, given, mode)
         corrupt = rng if augment and mode == "butd" and self.config.corrupt_detections else None

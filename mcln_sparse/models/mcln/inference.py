@@ -35,8 +35,8 @@ def encode_scene(
     box_stream.check_stream(scene, mode)
     sample = sample_vertices(len(scene.xyz), inputs.points)
     xyz, superpoints = scene.xyz.take(sample, 0), scene.superpoints[sample]
-    detections = scene.detections if mode == "butd" else None
-    if mode in ("butd_cls", "butd_gt") and scene.instances is not None:
+    detections = scene.detections if mode != "none" else None
+    if box_stream.reads_true_boxes(scene, mode) and scene.instances is not None:
         boxes = object_boxes(xyz, scene.instances[sample], len(scene.labels))
         detections = box_stream.true_boxes(scene, boxes, mode)
     stream = box_stream.fill_slots(detections) if detections else None

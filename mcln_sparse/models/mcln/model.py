@@ -114,7 +114,7 @@ class MclnConfig(ModelConfig):
             examples=examples,
         )
         return small, Optimisation(
-            epochs=5, global_batch=32, micro_batch=32, learning_rate=2e-3, schedule=CosineSchedule()
+            epochs=4, global_batch=32, micro_batch=32, learning_rate=2e-3, schedule=CosineSchedule()
         )
 
 
@@ -152,6 +152,13 @@ class Mcln(GroundingModel):
         if (embedding := self.network.encoder.box_embedding) is not None:
             embedding.classes.weight[: len(self.class_names)] = self.text_encoder.mean_features(
                 self.class_names
+            )
+
+    def check_store(self, store: Store) -> None:
+        if self.config.inputs.box_stream != "none" and self.class_names not in ((), store.vocabulary.names):
+            raise UserError(
+                f"This two-stage model was trained on other classes than {store.path} has, so it would "
+                "misread the classes of the given boxes. Use a store with the same labels, or a single-stage model."
             )
 
     def parameter_groups(self, learning_rate: float) -> list[ParameterGroup]:

@@ -19,7 +19,8 @@ class Checked:
     Both take the same positional arguments, change none of them, draw no random numbers and return one
     tensor. A kind is the device, the autocast dtype, each float tensor's dtype, last dimension and need for a
     gradient, and `variant` of the arguments: whatever else the kernel is compiled for. Integer results must
-    be equal. A kernel that raises has failed, so it may import Triton.
+    be equal. A kernel that raises has failed, so it may import Triton. With `batched`, every tensor
+    starts with the batch axis and only two samples are compared, since an oracle can need gigabytes for more.
     """
 
     def __init__(
@@ -28,11 +29,13 @@ class Checked:
         kernel: Callable[..., Tensor],
         oracle: Callable[..., Tensor],
         variant: Callable[..., Hashable] = lambda *_: None,
+        batched: bool = False,
     ) -> None:
         self.name = name
         self.kernel = kernel
         self.oracle = oracle
         self.variant = variant
+        self.batched = batched
         self.verdicts: dict[tuple, bool] = {}
 
     def __call__(self, *arguments: Any) -> Tensor:
@@ -49,6 +52,8 @@ class Checked:
             return (self.kernel if self.verdicts.get(kind) else self.oracle)(*arguments)
 
     def _judge(self, kind: tuple, arguments: tuple, tolerance: float) -> None:
+        if self.batched:
+            arguments = tuple(value[:2] if isinstance(value, Tensor) else value for value in arguments)
         expected = _result_and_gradients(self.oracle, arguments)
         if not all(tensor.isfinite().all() for tensor in expected):
             return  # Such input says nothing about the kernel.
