@@ -22,9 +22,7 @@ def run(tmp_path):
 def test_version_1_answers_as_it_did(run):
     model = run.load_model("cpu", "fp32")
     (prediction,) = model.predict(model.encode(generate_room("val", 0)[0]), ["the red chair"])
-    assert prediction.candidates[0].box == pytest.approx(
-        [-0.8996999859809875, 0.5318999886512756, 0.3418000042438507, 0.0, 0.0, 0.3400000035762787], abs=1e-3
-    )
+    assert prediction.candidates[0].box == pytest.approx([-0.8997, 0.5319, 0.3418, 0, 0, 0.34], abs=1e-3)
     assert run.scene_statistics.spacing == pytest.approx(0.05, abs=0.02)
 
 

@@ -158,7 +158,7 @@ class Mcln(GroundingModel):
         if self.config.inputs.box_stream != "none" and self.class_names not in ((), store.vocabulary.names):
             raise UserError(
                 f"This two-stage model was trained on other classes than {store.path} has, so it would "
-                "misread the classes of the given boxes. Use a store with the same labels, or a single-stage model."
+                "misread the classes of the given boxes. Use a store with the same labels."
             )
 
     def parameter_groups(self, learning_rate: float) -> list[ParameterGroup]:
