@@ -36,7 +36,7 @@ def test_evaluate_writes_accuracy_and_predictions(run, store, capsys):
     hits = [chosen == row["object_id"] for row in rows for chosen in row["chosen"]]
     assert len(hits) == 5 * metrics["count"] and "box" not in metrics
     assert metrics["accuracy"] == pytest.approx(100 * np.mean(hits))
-    assert f"{metrics['accuracy']['mean']:.1f} ± " in capsys.readouterr().out
+    assert f"{metrics['accuracy']:.1f} ± " in capsys.readouterr().out
 
 
 def test_a_resumed_run_ends_with_the_same_weights(run, store, tmp_path):
