@@ -41,7 +41,7 @@ def read_ply(path: Path) -> Scan:
         raise ValueError("it does not begin with vertices")
     count, face_count = counts["vertex"], counts.get("face", 0)
     check_point_count(count)
-    is_text, is_textured = "format ascii" in header, "texturefile" in header.lower()
+    is_text, pictures = "format ascii" in header, header.lower().count("texturefile")
 
     properties = re.findall(r"\nproperty +(\w+) +(.*\S)", header.split("\nelement")[1])
     if is_text:
@@ -56,9 +56,14 @@ def read_ply(path: Path) -> Scan:
     if len(rows) != count:
         raise ValueError(f"{len(rows):,} of {count:,} points")
     scan = scan_from_columns({name: rows[name] for _, name in properties})
-    if not face_count or (is_text and not _needs_text_faces(face_count, is_textured)):
+    if not face_count or (is_text and not _needs_text_faces(face_count, is_textured=pictures > 0)):
         return scan
-    return _with_ply_faces(scan, path, face_count, is_textured)
+    if pictures > 1 and scan.rgb is None:  # trimesh would colour every face from the last one
+        raise UserError(
+            f"The mesh has {pictures} texture pictures, and a PLY may have only one. "
+            "Export it as OBJ or GLB, or with vertex colours."
+        )
+    return _with_ply_faces(scan, path, face_count, is_textured=pictures > 0)
 
 
 def _with_ply_faces(scan: Scan, path: Path, face_count: int, is_textured: bool) -> Scan:

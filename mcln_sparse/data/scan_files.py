@@ -100,7 +100,7 @@ def _read_text(path: Path) -> Scan:
     with path.open("rb") as file:
         while block := file.read(1 << 24):
             lines += block.count(b"\n")
-            has_blanks |= b",," in block  # NaN, as pandas and spreadsheets write it
+            has_blanks |= b",," in block or b";;" in block  # NaN, as pandas and spreadsheets write it
             check_point_count(lines - _MAX_HEADER_LINES)
     with path.open(encoding="utf-8-sig") as text:
         head = list(islice(text, _MAX_HEADER_LINES))
@@ -135,7 +135,7 @@ def _read_text(path: Path) -> Scan:
 
 
 _MAX_HEADER_LINES = 100
-_POINT_LINE = re.compile(r'\s*("?[-+]?(nan|inf|\.?\d[-+.\de]*)"?([\s,;]+|$)){3}|\d*,,+$', re.IGNORECASE)
+_POINT_LINE = re.compile(r'\s*("?[-+]?(nan|inf|\.?\d[-+.\de]*)"?([\s,;]+|$)){3}|\d*[,;]{2,}$', re.IGNORECASE)
 
 READERS: dict[str, Callable[[Path], Scan]] = {
     ".ply": read_ply,

@@ -130,6 +130,7 @@ def test_decimal_commas_and_missing_numbers_are_not_misread(content, tmp_path):
     "content",
     [
         "x,y,z\n,,\n1,2,3\n4,5,6\n",
+        "x;y;z\n;;\n1;2;3\n4;5;6\n",
         ",x,y,z\n0,,,\n1,1,2,3\n2,4,5,6\n",
         "Z (m),X (m),Y (m)\nnan,nan,nan\n3,1,2\n6,4,5",
         "id;east;north;height;\n1;NaN;NaN;NaN;\n2;1;2;3;\n3;4;5;6;\n",
@@ -157,6 +158,20 @@ def test_a_text_ply_from_windows_with_quads_and_no_colours(tmp_path):
     read = read_scan(tmp_path / "quad.ply")
     assert read.rgb is None and read.xyz.shape == (4, 3)
     assert sorted(map(sorted, read.faces.tolist())) == [[0, 1, 2], [0, 2, 3]]
+
+
+def test_a_ply_takes_its_colours_from_one_picture_and_refuses_several(tmp_path):
+    Image.fromarray(np.array([[[255, 0, 0], [0, 0, 255]]], np.uint8)).save(tmp_path / "halves.png")
+    lines = ["element vertex 6", *(f"property float {axis}" for axis in "xyz"), "element face 2"]
+    lines += ["property list uchar int vertex_indices", "property list uchar float texcoord", "end_header"]
+    lines += [f"{x} {y} 0" for x, y in [(0, 0), (1, 0), (0, 1), (5, 0), (6, 0), (5, 1)]]
+    lines += ["3 0 1 2 6 .1 .1 .2 .1 .1 .2", "3 3 4 5 6 .8 .1 .9 .1 .8 .2", ""]
+    for count in (1, 2):
+        start = ["ply", "format ascii 1.0", *["comment TextureFile halves.png"] * count]
+        (tmp_path / f"{count}.ply").write_text("\n".join(start + lines))
+    assert read_scan(tmp_path / "1.ply").rgb.tolist() == [[255, 0, 0]] * 3 + [[0, 0, 255]] * 3
+    with pytest.raises(UserError, match=r"2 texture pictures.*OBJ or GLB"):
+        read_scan(tmp_path / "2.ply")
 
 
 def test_an_obj_with_several_materials_keeps_its_vertex_order(tmp_path):
