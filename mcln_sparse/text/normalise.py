@@ -27,20 +27,8 @@ _S_AFTER = {"let": "us"} | dict.fromkeys(
 )
 # These never follow the possessive "its".
 _AFTER_IT_IS = {
-    "the",
-    "a",
-    "an",
-    "not",
-    "on",
-    "in",
-    "at",
-    "to",
-    "by",
-    "under",
-    "behind",
-    "between",
-    "located",
-}
+    "the", "a", "an", "not", "on", "in", "at", "to", "by", "under", "behind", "between", "located",
+}  # fmt: skip
 # Contractions typed without the apostrophe: where the second word starts, and both words.
 _RUN_TOGETHER = {
     **{f"{verb}nt": (len(verb), verb, "not") for verb in ("is", "are", "was", "do", "does", "did", "has")},
@@ -62,21 +50,6 @@ class Normalised:
     @property
     def text(self) -> str:
         return " ".join(self.words)
-
-    def to_typed(self, span: Span) -> Span:
-        """The typed characters of the words that a span of `text` touches."""
-        return _carry(span, self._own_spans(), self.spans)
-
-    def from_typed(self, span: Span) -> Span:
-        """The characters in `text` of the words that a typed span touches."""
-        return _carry(span, self.spans, self._own_spans())
-
-    def _own_spans(self) -> list[Span]:
-        spans, start = [], 0
-        for word in self.words:
-            spans.append((start, start + len(word)))
-            start += len(word) + 1
-        return spans
 
 
 def normalise(text: str) -> Normalised:
@@ -108,12 +81,3 @@ def normalise(text: str) -> Normalised:
 def is_word(word: str) -> bool:
     """False for a punctuation mark or symbol."""
     return any(map(str.isalnum, word))
-
-
-def _carry(span: Span, source: list[Span], target: list[Span]) -> Span:
-    touched = [
-        to for (start, end), to in zip(source, target, strict=True) if start < span[1] and span[0] < end
-    ]
-    if not touched:
-        raise ValueError(f"The span {span} touches no word")
-    return touched[0][0], touched[-1][1]

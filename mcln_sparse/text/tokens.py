@@ -54,10 +54,6 @@ class Tokenizer:
     name: str = "FacebookAI/roberta-base"
     """A model on the Hugging Face hub, or a folder with its files."""
 
-    @property
-    def pad_id(self) -> int:
-        return _word_ids(self.name, "<pad>")[0]
-
     def encode(self, text: str) -> Tokens:
         """Raises `UserError` for a sentence that is empty or too long."""
         try:

@@ -56,16 +56,13 @@ def test_is_idempotent_and_spans_are_in_order(text):
     assert normalise(once.text).words == once.words
     edges = [0, *(edge for span in once.spans for edge in span), len(text)]
     assert edges == sorted(edges)
-    for span in once.spans:
-        assert once.to_typed(once.from_typed(span)) == span
+    assert len(once.spans) == len(once.words) and all(start < end for start, end in once.spans)
 
 
-def test_spans_map_both_ways():
+def test_spans_point_into_the_text_as_typed():
     sentence = normalise("It's  the Chair.")
     assert sentence.text == "it is the chair ."
-    assert sentence.from_typed((10, 15)) == (10, 15)
-    assert sentence.from_typed((0, 4)) == (0, 5)
-    assert sentence.to_typed((3, 9)) == (2, 9)
+    assert sentence.spans == [(0, 2), (2, 4), (6, 9), (10, 15), (15, 16)]
 
 
 def test_gives_the_text_that_the_authors_model_reads(reference_data, parity_data):

@@ -18,7 +18,6 @@ from mcln_sparse.text.tokens import MAX_TOKENS, Tokenizer
 
 @pytest.fixture(scope="module")
 def whole_sentence_tokenizer(tokenizer):
-    assert tokenizer.pad_id == 1
     return tokenizers.Tokenizer.from_file(try_to_load_from_cache(tokenizer.name, "tokenizer.json"))
 
 
