@@ -86,7 +86,7 @@ _MINKOWSKI_CUDA_EDITS = (
     Edit(_CUDA_MAP, "    CUDF_FUNC_RANGE();\n", ""),
     # Turning a unique_ptr into a shared_ptr calls __to_address, which libstdc++ and libcu++ both define.
     Edit(_CUDA_MAP, "std::unique_ptr<Self, std::function<void(Self*)>>{", "std::shared_ptr<Self>{"),
-    # nvcc spends minutes on torch's headers, for each file and architecture. Three files do for nineteen,
+    # nvcc spends minutes on torch's headers, for each file and architecture. Three files do for eighteen,
     # grouped so that no two kernels of one name meet.
     *_compile_within(
         "src/spmm.cu",
