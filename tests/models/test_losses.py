@@ -14,6 +14,7 @@ from mcln_sparse.models.mcln.config import AsaConfig
 from mcln_sparse.models.mcln.mask_branch import allowed_superpoints
 from mcln_sparse.models.mcln.matcher import match
 from mcln_sparse.models.mcln.rsa import Superpoints
+from mcln_sparse.structures import Candidate
 
 UNIT_BOX = [0.0, 0, 0, 1, 1, 1]
 
@@ -165,6 +166,17 @@ def test_candidates_are_distinct_objects():
     chosen, scores = answers.distinct_best(torch.tensor([[0.8, 0.9, 0.1]]), boxes, 3)
     assert chosen[0, :2].tolist() == [1, 2]
     assert scores[0].tolist() == pytest.approx([0.9, 0.1, -math.inf])
+
+
+def test_two_boxes_with_one_mask_are_one_object():
+    def candidate(x, mask):
+        return Candidate(box=np.array([x, 0, 0, 1, 1, 1.0]), score=0, mask=np.array(mask, bool))
+
+    first = candidate(0, [1, 1, 0])
+    assert answers.same_object(first, candidate(5, [1, 1, 1]), compare_masks=True)
+    assert not answers.same_object(first, candidate(5, [1, 1, 0]), compare_masks=False)
+    assert not answers.same_object(candidate(0, [0, 0, 0]), candidate(5, [0, 0, 0]), compare_masks=True)
+    assert answers.same_object(first, candidate(0.2, [0, 0, 1]), compare_masks=True)
 
 
 def test_the_authors_filter_lets_a_zero_beat_a_negative_score():

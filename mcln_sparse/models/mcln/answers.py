@@ -6,7 +6,7 @@ from scipy.spatial import KDTree
 from torch import Tensor
 
 from mcln_sparse import ops
-from mcln_sparse.structures import Scene
+from mcln_sparse.structures import Candidate, Scene
 
 SAME_OBJECT_IOU = 0.25
 GIVEN_BOX_IOU = 0.25
@@ -34,6 +34,13 @@ def distinct_best(scores: Tensor, boxes: Tensor, count: int) -> tuple[Tensor, Te
         scores = scores.masked_fill(same, -torch.inf).scatter(1, taken, -torch.inf)
         picks.append(scores.max(1, keepdim=True))
     return torch.cat([pick.indices for pick in picks], 1), torch.cat([pick.values for pick in picks], 1)
+
+
+def same_object(a: Candidate, b: Candidate, compare_masks: bool) -> bool:
+    """Their boxes overlap, or their masks mostly coincide."""
+    if compare_masks and 2 * np.count_nonzero(a.mask & b.mask) > np.count_nonzero(a.mask | b.mask):
+        return True
+    return bool(ops.box_iou(torch.from_numpy(a.box), torch.from_numpy(b.box)) > SAME_OBJECT_IOU)
 
 
 def keep_near_given(scores: Tensor, boxes: Tensor, given: Tensor) -> Tensor:

@@ -1,7 +1,7 @@
 """From a scene and sentences to ranked boxes and masks."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -16,6 +16,9 @@ from mcln_sparse.models.mcln.config import AdditionsConfig, InputConfig
 from mcln_sparse.models.mcln.network import Network, SceneCode
 from mcln_sparse.models.mcln.refinement import refine
 from mcln_sparse.structures import Candidate, Scene
+
+SPARES = 3
+"""Queries tried for each runner-up, since some turn out to repeat an object."""
 
 
 @dataclass(frozen=True)
@@ -68,19 +71,25 @@ def rank_candidates(
     boxes = torch.cat([output.boxes[-1, ..., :3], output.boxes[-1, ..., 3:].clamp(min=0)], -1)
     with torch.autocast(features.device.type, enabled=False):
         scores = answers.query_scores(output.similarities()[-1], roles, texts.counted)
-    chosen, best = answers.distinct_best(scores, boxes, top_k)
-    masks = network.masks(scene.code, context, output.queries, chosen).fused() > 0
+    tried = 1 + SPARES * (top_k - 1)
+    chosen, best = answers.distinct_best(scores, boxes, tried)
+    masks = network.masks(scene.code, context, output.queries, chosen)
     if filtered and scene.stream is not None:  # the authors filter the box, but not the mask
         scores = answers.keep_near_given(scores, boxes, scene.stream.boxes[scene.stream.valid])
-        chosen, best = answers.distinct_best(scores, boxes, top_k)
+        chosen, best = answers.distinct_best(scores, boxes, tried)
 
-    def candidate(box: np.ndarray, score: float, mask: np.ndarray) -> Candidate:
-        if scene.extents is not None:
-            box, mask = refine(box, mask, scene.extents, additions)
-        return Candidate(box=box, score=float(score), mask=mask[scene.vertex_superpoints])
-
-    columns = (tensor.cpu().numpy() for tensor in (ops.gather_rows(boxes, chosen), best, masks))
-    return [
-        [candidate(box, score, mask) for box, score, mask in zip(*ranked, strict=True) if score != -np.inf]
-        for ranked in zip(*columns, strict=True)
-    ]
+    columns = (tensor.cpu().numpy() for tensor in (ops.gather_rows(boxes, chosen), best, masks.fused() > 0))
+    ranked = []
+    for row in zip(*columns, strict=True):
+        kept: list[Candidate] = []  # with masks over superpoints
+        for box, score, mask in zip(*row, strict=True):
+            if len(kept) == top_k or score == -np.inf:
+                break
+            if scene.extents is not None:
+                box, mask = refine(box, mask, scene.extents, additions)
+            candidate = Candidate(box=box, score=float(score), mask=mask)
+            # Without fusion all queries share the text's mask, which then tells nothing apart.
+            if not any(answers.same_object(candidate, other, masks.text_share is not None) for other in kept):
+                kept.append(candidate)
+        ranked.append([replace(one, mask=one.mask[scene.vertex_superpoints]) for one in kept])
+    return ranked
