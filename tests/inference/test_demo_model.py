@@ -37,7 +37,8 @@ def answer(grounder, room):
         )
         centres = pose(room.boxes[: len(room.items), :3])
         objects = [np.linalg.norm(centres - each.center, axis=1).argmin() for each in found]
-        return np.array(objects), np.array([each.score - each.alternatives[0].score for each in found])
+        leads = [each.score - max((other.score for other in each.alternatives), default=0) for each in found]
+        return np.array(objects), np.array(leads)
 
     return ground
 
@@ -51,7 +52,7 @@ def assert_same_where_sure(objects, original):
     """Where the model only guesses between two objects, another sample of points can tip it."""
     expected, leads = original
     sure = leads > 0.3
-    assert sure.mean() > 0.2
+    assert sure.mean() > 0.5
     np.testing.assert_array_equal(objects[sure], expected[sure])
 
 

@@ -17,7 +17,7 @@ from mcln_sparse.models.mcln.network import Network, SceneCode
 from mcln_sparse.models.mcln.refinement import refine
 from mcln_sparse.structures import Candidate, Scene
 
-SPARES = 3
+SPARES = 7
 """Queries tried for each runner-up, since some turn out to repeat an object."""
 
 

@@ -239,7 +239,9 @@ def test_the_reference_rooms_give_the_authors_input(reference_data, parity_data,
     store = prepare(reference_data / "rooms", out)
     scene, theirs = store.scene("scene9004_00"), np.load(parity_data / "scene.npz")
     sample = np.random.RandomState(1184).choice(len(scene.xyz), 50_000, replace=False)
-    assert np.array_equal(scene.xyz[sample], theirs["points"][:, :3])
+    # A BLAS without fused multiply-add rounds one of these 150,000 numbers the other way.
+    np.testing.assert_array_max_ulp(scene.xyz[sample], theirs["points"][:, :3], 1)
+    assert np.count_nonzero(scene.xyz[sample] != theirs["points"][:, :3]) <= 1
     colours = (scene.rgb[sample] - [109.8, 97.2, 83.8]) / 256
     np.testing.assert_allclose(colours, theirs["points"][:, 3:], atol=1e-6)
     np.testing.assert_allclose(scene.detections.boxes, theirs["detected_boxes"], atol=1e-6)
