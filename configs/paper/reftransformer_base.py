@@ -1,11 +1,5 @@
 """3DRefTransformer's base model: no contrastive loss and no position embedding."""
 
-from mcln_sparse.models.reftransformer.recipes import PUBLISHED_OPTIMISATION, PUBLISHED_SEED, published
-from mcln_sparse.training.config import Config, DataConfig
+from mcln_sparse.training.recipes import reftransformer
 
-config = Config(
-    model=published(contrastive=False),
-    data=DataConfig(dataset="nr3d"),
-    optimisation=PUBLISHED_OPTIMISATION,
-    seed=PUBLISHED_SEED,
-)
+config = reftransformer(contrastive=False)

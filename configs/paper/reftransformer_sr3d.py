@@ -1,11 +1,5 @@
 """The full 3DRefTransformer on Sr3D."""
 
-from mcln_sparse.models.reftransformer.recipes import PUBLISHED_OPTIMISATION, PUBLISHED_SEED, published
-from mcln_sparse.training.config import Config, DataConfig
+from mcln_sparse.training.recipes import reftransformer
 
-config = Config(
-    model=published(),
-    data=DataConfig(dataset="sr3d"),
-    optimisation=PUBLISHED_OPTIMISATION,
-    seed=PUBLISHED_SEED,
-)
+config = reftransformer("sr3d")
