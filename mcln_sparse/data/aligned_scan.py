@@ -9,7 +9,8 @@ import numpy as np
 from mcln_sparse.data.cloud_superpoints import cloud_superpoints
 from mcln_sparse.data.clouds import group_means, robust_bounds, some_of
 from mcln_sparse.data.density import even_groups, face_areas, measure_density, sample_surface
-from mcln_sparse.data.frame import Frame, SceneStatistics, find_frame, floor_area
+from mcln_sparse.data.frame import UNITS, Frame, SceneStatistics, find_frame, floor_area
+from mcln_sparse.data.orientation import nearest_axis
 from mcln_sparse.data.points import MEAN_COLOUR
 from mcln_sparse.data.scan import Scan
 from mcln_sparse.data.strays import room_points
@@ -64,6 +65,7 @@ def align_scan(
     areas = None if scan.faces is None else face_areas(scan.xyz, scan.faces)
     kept, outline = _find_room(scan, areas)
     frame = find_frame(outline, statistics, up, unit)
+    _report_guesses(scan.name, frame, up, unit)
     _check_precision(scan.xyz[some_of(np.flatnonzero(kept), 10_000)], frame)
     _check_extent(frame.to_aligned(some_of(outline, 300_000)), statistics)
     if frame.is_identity and scan.faces is not None:
@@ -94,12 +96,13 @@ def align_scan(
 
     if (spacing := measure_density(xyz).spacing) > 3 * statistics.spacing:
         logger.warning(
-            "The scan is sparse: its points lie %.0f cm apart, against %.0f cm in training.",
+            "The points of %s are sparse: they lie %.0f cm apart, against %.0f cm in training.",
+            scan.name,
             100 * spacing,
             100 * statistics.spacing,
         )
     if rgb is None:
-        logger.warning("The scan has no colours, so words for colours cannot help.")
+        logger.warning("There are no colours in %s, so words for colours cannot help.", scan.name)
     # A surface has two faces for each vertex, unless it is cut into loose triangles or patches.
     is_connected = faces is not None and len(faces) > 1.5 * len(xyz)
     scene = Scene(
@@ -115,6 +118,14 @@ def align_scan(
     vertex_of_point = np.full(len(kept), -1, np.int32)
     vertex_of_point[points] = vertices
     return AlignedScan(scan, frame, scene, vertex_of_point)
+
+
+def _report_guesses(name: str, frame: Frame, up: str | None, unit: str | None) -> None:
+    if up is None and (axis := nearest_axis(frame.rotation[2])) != "z":
+        logger.warning("Taking %s as up in %s; --up overrides this.", axis, name)
+    if unit is None and frame.scale != 1:
+        guessed = next(key for key, metres in UNITS.items() if metres == frame.scale)
+        logger.warning("Taking %s to be in %s, from its height; --unit overrides this.", name, guessed)
 
 
 def _find_room(scan: Scan, areas: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:

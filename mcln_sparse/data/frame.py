@@ -1,6 +1,5 @@
 """From a file's own frame and unit to the aligned frame that a model was trained in, and back."""
 
-import logging
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -21,8 +20,6 @@ _ORIGIN_STEPS = np.array([0.1, 0.1, 0.02])
 """Metres. A round origin exactly undoes a round shift along the walls, as survey software applies."""
 _ALIGNED_YAW = np.cos(np.radians(5))
 _ALIGNED_TILT = np.cos(np.radians(2.5))
-
-logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -145,10 +142,6 @@ def _lies_in_place(xyz: np.ndarray, statistics: SceneStatistics) -> bool:
 def _guess_unit(height: float) -> str:
     for unit, (lowest, highest) in _ROOM_HEIGHTS.items():
         if lowest <= height * UNITS[unit] <= highest:
-            if unit != "m":
-                logger.warning(
-                    "The scan is %.0f units high: taking them as %s; --unit overrides this.", height, unit
-                )
             return unit
     raise UserError(
         f"The scan is {height:.4g} units high, which is not a room's height in m, cm or mm. "

@@ -1,6 +1,5 @@
 """Which way a room stands. Nothing here depends on the scan's unit."""
 
-import logging
 from typing import NamedTuple
 
 import numpy as np
@@ -22,8 +21,6 @@ _PARALLEL = np.cos(np.radians(10))
 _NOISE = np.cos(np.radians(0.5))
 _MOST_TILT = np.cos(np.radians(30))
 """A named up axis is levelled by the floor only within this angle."""
-
-logger = logging.getLogger(__name__)
 
 
 class Sketch(NamedTuple):
@@ -77,6 +74,10 @@ def floor_level(heights: np.ndarray, is_level: np.ndarray) -> float:
     return float(np.median(candidates[starts[best] : ends[best] + 1]))
 
 
+def nearest_axis(direction: np.ndarray) -> str:
+    return max(UP_AXES, key=lambda axis: direction @ UP_AXES[axis])
+
+
 def _snapped(direction: np.ndarray) -> np.ndarray:
     """The file's own axis, if `direction` differs from it by no more than noise."""
     return np.rint(direction) if np.abs(direction).max() > _NOISE else direction
@@ -126,13 +127,12 @@ def _likeliest_up(sketch: Sketch, directions: np.ndarray, favour_z: float) -> np
     z_score = scores[z] if directions[z, 2] > _MOST_TILT else 0
     if favour_z * z_score >= scores[best]:
         return directions[z]
-    name = max(UP_AXES, key=lambda axis: directions[best] @ UP_AXES[axis])
     if scores[best] < max(2.5 * z_score, 1.5 * scores[second]):
+        name = nearest_axis(directions[best])
         raise UserError(
             f"The scan may be lying on its side or upside down: {name} looks more like up than z does. "
             f"Say which axis is up, with --up={name} or --up=z."
         )
-    logger.warning("Taking %s as up; --up overrides this.", name)
     return directions[best]
 
 

@@ -52,6 +52,17 @@ def test_a_room_in_any_pose_is_set_upright(degrees, scale, mesh, statistics):
     assert distance_up_to_quarter_turns(find_frame(xyz, statistics).to_aligned(xyz), mesh.xyz) < SAME_PLACE
 
 
+def test_guesses_are_reported_with_the_scans_name(mesh, statistics, caplog):
+    scan = Scan(POSES["all-at-once"](mesh.xyz), mesh.rgb, mesh.faces, name="attic.ply")
+    align_scan(scan, statistics, up="y", unit="mm")
+    assert not caplog.messages
+    align_scan(scan, statistics)
+    assert [message.split(";")[0] for message in caplog.messages] == [
+        "Taking y as up in attic.ply",
+        "Taking attic.ply to be in mm, from its height",
+    ]
+
+
 def test_an_unclear_up_axis_is_asked_for(statistics):
     empty_box = trimesh.creation.box((4, 2.5, 4))
     scan = Scan(np.array(empty_box.vertices), None, np.array(empty_box.faces, np.int32))
