@@ -13,8 +13,8 @@ from mcln_sparse.data.store import Store, StoreWriter
 from mcln_sparse.structures import Scene, Sentence
 
 VERTICES = 150_000
-SUPERPOINT_CELL = 0.75
-"""Metres. Cutting the superpoints along this grid gives 600 to 900 a room."""
+SUPERPOINT_CELL = 0.5
+"""Metres. Cutting the superpoints along this grid gives about 600 to 950 a room."""
 SENTENCES_PER_ROOM = 64
 WORDS = 20
 """ScanRefer's mean. The suffix and the special tokens make it 25 tokens."""
