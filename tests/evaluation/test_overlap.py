@@ -26,7 +26,7 @@ def sentence(object_id, name, text="it", **fields):
     return Sentence(scene_id="room", object_id=object_id, ann_id="0", text=text, object_name=name, **fields)
 
 
-def test_figures_on_a_case_worked_by_hand():
+def test_figures_on_a_case_worked_on_paper():
     box, mask = np.array([0.25, 0.5, 0.6, 0.1]), np.array([0.3, 0.1, 0.2, 0.6])
     official, paper = (overlap_figures(box, mask, inclusive) for inclusive in (True, False))
     assert official["box"] == {"acc25": 75, "acc50": 50}

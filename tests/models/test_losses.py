@@ -1,4 +1,4 @@
-"""What the parity data does not reach, on cases worked by hand or against the equations written as loops."""
+"""What the parity data does not reach, on cases worked on paper or against the equations written as loops."""
 
 import math
 
