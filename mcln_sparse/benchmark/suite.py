@@ -14,8 +14,8 @@ import torch
 
 from mcln_sparse.benchmark import inputs, model
 from mcln_sparse.benchmark.sparse_engines import time_engines
-from mcln_sparse.evaluation.protocol import align_columns
 from mcln_sparse.models.base import Precision
+from mcln_sparse.tables import align_columns
 from mcln_sparse.training.devices import choose_device, choose_precision
 
 logger = logging.getLogger(__name__)

@@ -7,9 +7,13 @@ part that only some uses need does not count.
 import argparse
 from pathlib import Path
 
+from mcln_sparse import defaults
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--data", type=Path, metavar="STORE", help="the store to check (default: data/store)")
+    parser.add_argument(
+        "--data", type=Path, metavar="STORE", help=f"the store to check (default: {defaults.STORE})"
+    )
     parser.add_argument(
         "--download",
         action="store_true",

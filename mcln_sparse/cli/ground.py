@@ -10,12 +10,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mcln_sparse.cli.options import add_device_options, positive_int
+from mcln_sparse.defaults import PAGE_CANDIDATES
 from mcln_sparse.errors import UserError
 
 if TYPE_CHECKING:
     from mcln_sparse.inference.grounding import Grounding
-
-PAGE_CANDIDATES = 3
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

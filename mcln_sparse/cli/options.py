@@ -3,6 +3,8 @@
 import argparse
 from pathlib import Path
 
+from mcln_sparse import defaults
+
 
 def positive_int(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
@@ -13,7 +15,7 @@ def positive_int(text: str) -> int:
 def add_data_options(parser: argparse.ArgumentParser) -> None:
     source = parser.add_mutually_exclusive_group()
     source.add_argument(
-        "--data", type=Path, default=Path("data/store"), metavar="STORE", help="default: %(default)s"
+        "--data", type=Path, default=defaults.STORE, metavar="STORE", help="default: %(default)s"
     )
     source.add_argument("--demo", action="store_true", help="train at laptop size on the built-in rooms")
 

@@ -8,13 +8,15 @@ or after files were added or changed.
 import argparse
 from pathlib import Path
 
+from mcln_sparse import defaults
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--source", type=Path, required=True, metavar="DIR", help="the raw files; only read")
     parser.add_argument(
         "--out",
         type=Path,
-        default=Path("data/store"),
+        default=defaults.STORE,
         metavar="STORE",
         help="the store (default: %(default)s)",
     )

@@ -8,9 +8,10 @@ import numpy as np
 
 from mcln_sparse.data import referit3d
 from mcln_sparse.data.points import object_boxes
-from mcln_sparse.evaluation.protocol import Metrics, Outcome, Protocol, align_columns
+from mcln_sparse.evaluation.protocol import Metrics, Outcome, Protocol
 from mcln_sparse.models.base import GroundingModel, ObjectSelector
 from mcln_sparse.structures import Scene, Sentence
+from mcln_sparse.tables import align_columns
 
 PAPER_COLUMNS = ("easy", "hard", "view-dependent", "view-independent")
 

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from statistics import fmean, stdev
 
-from mcln_sparse.evaluation.protocol import align_columns
 from mcln_sparse.files import replacing
+from mcln_sparse.tables import align_columns
 
 Results = Mapping[str, Sequence[Mapping[str, float]]]
 """By label, the figures of each seed."""

@@ -8,6 +8,7 @@ import numpy as np
 from mcln_sparse import processes
 from mcln_sparse.data.points import box_around
 from mcln_sparse.data.store import Store
+from mcln_sparse.defaults import PAGE_CANDIDATES
 from mcln_sparse.errors import UserError
 from mcln_sparse.evaluation.evaluator import Evaluation
 from mcln_sparse.evaluation.protocol import Outcome
@@ -22,7 +23,6 @@ from mcln_sparse.viewer import Answer, View, write_page
 PAGE_SCENES = 6
 PAGE_EXAMPLES = 3
 """Hits, and as many misses, for each scene on the page."""
-PAGE_CANDIDATES = 3
 
 
 def evaluate_run(

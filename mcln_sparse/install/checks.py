@@ -7,12 +7,10 @@ from importlib import import_module, metadata
 from importlib.util import find_spec
 from pathlib import Path
 
+from mcln_sparse.defaults import STORE, TEXT_ENCODER
 from mcln_sparse.errors import UserError
 from mcln_sparse.install.doctor import Check, MissingError
 
-DEFAULT_STORE = Path("data/store")
-
-_ROBERTA = "FacebookAI/roberta-base"
 _ROBERTA_FILES = ("config.json", "model.safetensors", "tokenizer.json")
 _PACKAGES = ("torch", "numpy", "scipy", "numba", "transformers", "spacy")
 _OPERATORS = (
@@ -60,10 +58,10 @@ def download_roberta() -> None:
 
     try:
         for name in _ROBERTA_FILES:
-            hf_hub_download(_ROBERTA, name)
+            hf_hub_download(TEXT_ENCODER, name)
     except Exception as error:  # the hub's and its HTTP client's errors have no narrower common class
         raise UserError(
-            f"Cannot download {_ROBERTA} ({' '.join(str(error).split())}). Run this on a machine with "
+            f"Cannot download {TEXT_ENCODER} ({' '.join(str(error).split())}). Run this on a machine with "
             "internet access and HF_HUB_OFFLINE unset."
         ) from error
 
@@ -138,7 +136,7 @@ def _torch_scatter(device: str) -> str:
 def _roberta() -> str:
     from huggingface_hub import constants, try_to_load_from_cache
 
-    if not all(isinstance(try_to_load_from_cache(_ROBERTA, name), str) for name in _ROBERTA_FILES):
+    if not all(isinstance(try_to_load_from_cache(TEXT_ENCODER, name), str) for name in _ROBERTA_FILES):
         raise MissingError(
             f"It is not in {constants.HF_HUB_CACHE}, so MCLN's first run needs the network. "
             "To fetch it now: `mcln doctor --download`."
@@ -148,9 +146,8 @@ def _roberta() -> str:
     from mcln_sparse.text.encoder import TextEncoder, TextEncoderConfig
     from mcln_sparse.text.tokens import Tokenizer
 
-    encoder = TextEncoder(TextEncoderConfig(name=_ROBERTA), torch.device("cpu"), torch.float32)
-    encoder.encode([Tokenizer(_ROBERTA).encode("the chair").ids])
-    encoder.mean_features(["chair"])
+    encoder = TextEncoder(TextEncoderConfig(), torch.device("cpu"), torch.float32)
+    encoder.encode([Tokenizer().encode("the chair").ids])
     return f"loads offline from {constants.HF_HUB_CACHE}"
 
 
@@ -163,11 +160,11 @@ def _parser() -> str:
 
 
 def _store(path: Path | None) -> str:
-    if path is None and not DEFAULT_STORE.exists():
-        raise MissingError(f"There is none at {DEFAULT_STORE}. Name one with --data, or run `mcln prepare`.")
+    if path is None and not STORE.exists():
+        raise MissingError(f"There is none at {STORE}. Name one with --data, or run `mcln prepare`.")
     from mcln_sparse.data.store import Store
 
-    store = Store(path or DEFAULT_STORE)
+    store = Store(path or STORE)
     if problems := store.problems():
         raise UserError("\n".join(problems))
     return f"{store.path} is sound, and holds {', '.join(store.datasets) or 'no sentences'}"

@@ -116,9 +116,6 @@ class TextEncoder:
 
     def mean_features(self, names: Sequence[str]) -> Tensor:
         """[len(names), 768] float32: the mean over each name's tokens, <s> and </s> included."""
-        from transformers import AutoTokenizer
-
-        tokenizer = AutoTokenizer.from_pretrained(self.config.name, local_files_only=True)
-        sentences = [np.array(ids) for ids in tokenizer(list(names))["input_ids"]]
+        sentences = list(map(Tokenizer(self.config.name).bare_ids, names))
         features = self.encode(sentences).float()
         return torch.stack([rows[: len(ids)].mean(0) for rows, ids in zip(features, sentences, strict=True)])

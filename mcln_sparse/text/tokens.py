@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import tokenizers
 
+from mcln_sparse.defaults import TEXT_ENCODER
 from mcln_sparse.errors import UserError
 from mcln_sparse.structures import ROLE_NAMES, Roles, Span
 from mcln_sparse.text.normalise import Normalised, is_word, normalise
@@ -51,7 +52,7 @@ class Tokens:
 class Tokenizer:
     """Holds only a name, so it is cheap to send to a loader's workers; each process loads the files once."""
 
-    name: str = "FacebookAI/roberta-base"
+    name: str = TEXT_ENCODER
     """A model on the Hugging Face hub, or a folder with its files."""
 
     def encode(self, text: str) -> Tokens:
@@ -60,6 +61,10 @@ class Tokenizer:
             return self._encode(text)
         except _UnusableError as problem:
             raise UserError(f"Cannot use {text[:60]!r}{'…' * (len(text) > 60)}: {problem}.") from None
+
+    def bare_ids(self, text: str) -> np.ndarray:
+        """[L] int64: `<s>`, the text as it is, and `</s>`."""
+        return np.array(_load(self.name).encode(text).ids, np.int64)
 
     def check(self, texts: Sequence[str]) -> list[tuple[int, str]]:
         """The index of each text that `encode` would refuse, and why."""
