@@ -71,3 +71,11 @@ def rooms_store(reference_data, require_extra, tmp_path_factory):
     out = tmp_path_factory.mktemp("rooms") / "store"
     assert main(["prepare", "--source", str(reference_data / "rooms"), "--out", str(out)]) == 0
     return out
+
+
+@pytest.fixture(scope="session")
+def demo_run():
+    path = Path(os.environ.get("MCLN_DEMO_RUN", Path(__file__).parents[1] / "runs" / "demo"))
+    if not (path / "run.json").exists():
+        pytest.skip("there is no demo model: run `make demo`, or set MCLN_DEMO_RUN")
+    return path

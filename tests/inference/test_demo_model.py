@@ -1,8 +1,5 @@
 """With the trained demo model: run `make demo`, or name a run in MCLN_DEMO_RUN, then `pytest -m slow`."""
 
-import os
-from pathlib import Path
-
 import numpy as np
 import pytest
 
@@ -12,14 +9,6 @@ from mcln_sparse.data.scan_files import read_scan
 from tests.inference.scans import FORMATS, POSES
 
 pytestmark = pytest.mark.slow
-
-
-@pytest.fixture(scope="module")
-def demo_run():
-    path = Path(os.environ.get("MCLN_DEMO_RUN", Path(__file__).parents[2] / "runs" / "demo"))
-    if not (path / "run.json").exists():
-        pytest.skip("there is no demo model: run `make demo`")
-    return path
 
 
 @pytest.fixture(scope="module")

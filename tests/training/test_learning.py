@@ -1,8 +1,6 @@
 """That the models learn. These take minutes: run them with `-m slow -s` to see the figures."""
 
-import os
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -51,11 +49,8 @@ def test_a_small_model_overfits_its_training_sentences(config_name, rooms_store,
     assert figures["box_acc50"] >= 90 and figures["miou"] >= 90
 
 
-def test_the_demo_model_reads_its_sentences():
-    path = Path(os.environ.get("MCLN_DEMO_RUN", "runs/demo"))
-    if not (path / "run.json").exists():
-        pytest.skip("there is no demo run: run `make demo`, or set MCLN_DEMO_RUN")
-    run, rng = Run(path), np.random.default_rng(0)
+def test_the_demo_model_reads_its_sentences(demo_run):
+    run, rng = Run(demo_run), np.random.default_rng(0)
     evaluation = Evaluation(Store(run.store_path), "rooms", "val", "region")
     figures = {name: evaluation.headline(run.load_model(precision=name)) for name in ("fp32", "bf16")}
 

@@ -19,10 +19,8 @@ def test_the_inputs_are_no_smaller_than_those_the_release_was_timed_on():
 
 @pytest.mark.slow
 def test_the_command_reports_what_it_was_asked_for(tmp_path, capsys):
-    assert (
-        main(["benchmark", "--only", "scene", "--configs", "mcln_pn2", "--json", str(tmp_path / "b.json")])
-        == 0
-    )
+    options = ["--only", "scene", "--configs", "mcln_pn2", "--json", str(tmp_path / "b.json")]
+    assert main(["benchmark", *options]) == 0
     (row,) = json.loads((tmp_path / "b.json").read_text())["model"]
     assert (row["work"], row["config"]) == ("scene", "mcln_pn2")
     assert f"{row['speedup']:.1f}x" in capsys.readouterr().out
