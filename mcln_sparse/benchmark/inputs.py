@@ -7,9 +7,9 @@ import numpy as np
 import tokenizers
 import torch
 
-from mcln_sparse.data.points import point_features, sample_vertices
 from mcln_sparse.data.rooms import DATASET, VOCABULARY, generate_room
 from mcln_sparse.data.store import Store, StoreWriter
+from mcln_sparse.scans.points import point_features, sample_vertices
 from mcln_sparse.structures import Scene, Sentence
 
 VERTICES = 150_000

@@ -44,7 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from mcln_sparse.data.scan_files import read_scan
+    from mcln_sparse.scans.scan_files import read_scan
     from mcln_sparse.viewer import Answer, View, write_page, write_ply
 
     texts = _gather_sentences(args)
@@ -75,7 +75,7 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _gather_sentences(args: argparse.Namespace) -> list[str]:
-    from mcln_sparse.data.source import reading
+    from mcln_sparse.problems import reading
 
     texts = list(args.texts or ())
     if args.sentences:

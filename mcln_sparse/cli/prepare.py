@@ -29,6 +29,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from mcln_sparse.data.prepare import prepare
+    from mcln_sparse.datasets.prepare import prepare
 
     print(prepare(args.source, args.out, args.workers).summary())

@@ -1,1 +1,1 @@
-"""From files to batches: readers, the store, generated rooms and augmentation."""
+"""From the store to batches: its format, augmentation, batching and generated rooms."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from mcln_sparse.data.points import box_around, box_corners
+from mcln_sparse.scans.points import box_around, box_corners
 
 VIEW_WORDS = frozenset(
     ["front", "behind", "back", "left", "right", "facing", "leftmost", "rightmost", "looking", "across"]

@@ -7,12 +7,12 @@ import numpy as np
 import torch
 
 from mcln_sparse import ops
-from mcln_sparse.data.points import BENCHMARK_POINTS, object_boxes, sample_vertices
-from mcln_sparse.data.referit3d import select_rows
+from mcln_sparse.datasets.referit3d import select_rows
 from mcln_sparse.evaluation.metrics import mask_iou, overlap_figures
 from mcln_sparse.evaluation.protocol import Metrics, Outcome, Protocol
 from mcln_sparse.evaluation.subsets import ORDER, official_subsets, paper_subsets
 from mcln_sparse.models.base import GroundingModel
+from mcln_sparse.scans.points import BENCHMARK_POINTS, object_boxes, sample_vertices
 from mcln_sparse.structures import Scene, Sentence
 from mcln_sparse.tables import align_columns
 

@@ -5,9 +5,9 @@ import zipfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from mcln_sparse.data.points import box_corners
 from mcln_sparse.evaluation.protocol import Outcome
 from mcln_sparse.files import replacing, write_text
+from mcln_sparse.scans.points import box_corners
 
 
 def write_predictions(path: Path, outcomes: Sequence[Outcome]) -> None:

@@ -6,10 +6,10 @@ from statistics import fmean, stdev
 
 import numpy as np
 
-from mcln_sparse.data import referit3d
-from mcln_sparse.data.points import object_boxes
+from mcln_sparse.datasets import referit3d
 from mcln_sparse.evaluation.protocol import Metrics, Outcome, Protocol
 from mcln_sparse.models.base import GroundingModel, ObjectSelector
+from mcln_sparse.scans.points import object_boxes
 from mcln_sparse.structures import Scene, Sentence
 from mcln_sparse.tables import align_columns
 

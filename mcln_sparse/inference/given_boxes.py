@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from mcln_sparse.data.aligned_scan import AlignedScan
-from mcln_sparse.data.clouds import some_of
-from mcln_sparse.data.points import box_around, box_corners
-from mcln_sparse.data.source import reading
 from mcln_sparse.errors import UserError
+from mcln_sparse.problems import reading
+from mcln_sparse.scans.aligned_scan import AlignedScan
+from mcln_sparse.scans.clouds import some_of
+from mcln_sparse.scans.points import box_around, box_corners
 from mcln_sparse.structures import Detections
 
 Boxes = Sequence[Mapping[str, Any]]
@@ -28,7 +28,7 @@ class GivenBoxes:
     """[n] int64."""
 
     def in_scene(self, scan: AlignedScan) -> Detections:
-        boxes = box_around(scan.frame.to_aligned(self.corners)).astype(np.float32)
+        boxes = box_around(scan.alignment.to_aligned(self.corners)).astype(np.float32)
         xyz = some_of(scan.scene.xyz, 20_000)
         empty = sum(not (np.abs(xyz - box[:3]) < box[3:] / 2 + 0.05).all(axis=1).any() for box in boxes)
         if empty > len(boxes) / 2:

@@ -7,15 +7,15 @@ from typing import Any, Self, overload
 
 import numpy as np
 
-from mcln_sparse.data.aligned_scan import AlignedScan, align_scan
-from mcln_sparse.data.frame import SceneStatistics
-from mcln_sparse.data.instance_files import read_instances
-from mcln_sparse.data.scan import Scan, scan_from_array
-from mcln_sparse.data.scan_files import read_scan
 from mcln_sparse.errors import UserError
 from mcln_sparse.inference.given_boxes import Boxes, read_boxes
 from mcln_sparse.inference.grounding import Grounding, to_grounding
 from mcln_sparse.models.base import GroundingModel, Precision
+from mcln_sparse.scans.aligned_scan import AlignedScan, align_scan
+from mcln_sparse.scans.alignment import SceneStatistics
+from mcln_sparse.scans.instance_files import read_instances
+from mcln_sparse.scans.scan import Scan, scan_from_array
+from mcln_sparse.scans.scan_files import read_scan
 from mcln_sparse.training.run import Run
 
 MAX_OBJECTS = 1000

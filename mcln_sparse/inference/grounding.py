@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from mcln_sparse.data.aligned_scan import AlignedScan
-from mcln_sparse.data.points import box_corners
+from mcln_sparse.scans.aligned_scan import AlignedScan
+from mcln_sparse.scans.points import box_corners
 from mcln_sparse.structures import Candidate, Prediction, Roles
 
 
@@ -68,9 +68,9 @@ def to_grounding(text: str, prediction: Prediction, scan: AlignedScan, object_id
         return Grounding(
             text=text,
             score=float(candidate.score),
-            center=scan.frame.to_file(box[:3]),
-            size=scan.frame.size_to_file(box[3:]),
-            corners=scan.frame.to_file(box_corners(box)),
+            center=scan.alignment.to_file(box[:3]),
+            size=scan.alignment.size_to_file(box[3:]),
+            corners=scan.alignment.to_file(box_corners(box)),
             point_count=int(scan.points_of_vertex[candidate.mask].sum()),
             object_id=None if candidate.object_id is None else int(object_ids[candidate.object_id]),
             roles=prediction.roles,

@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 
 from mcln_sparse import processes
-from mcln_sparse.data.points import box_around
 from mcln_sparse.data.store import Store
 from mcln_sparse.defaults import PAGE_CANDIDATES
 from mcln_sparse.errors import UserError
@@ -15,6 +14,7 @@ from mcln_sparse.evaluation.protocol import Outcome
 from mcln_sparse.evaluation.reports import write_predictions, write_submission
 from mcln_sparse.files import write_json
 from mcln_sparse.models.base import GroundingModel, Precision
+from mcln_sparse.scans.points import box_around
 from mcln_sparse.structures import Candidate, Scene
 from mcln_sparse.training.devices import choose_device
 from mcln_sparse.training.run import Run, Weights

@@ -8,12 +8,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from mcln_sparse.data.frame import SCANNET_STATISTICS
 from mcln_sparse.data.store import Store
 from mcln_sparse.errors import UserError
 from mcln_sparse.models.mcln import release
 from mcln_sparse.models.mcln.model import MclnConfig
 from mcln_sparse.models.mcln.pretrained import read_checkpoint
+from mcln_sparse.scans.alignment import SCANNET_STATISTICS
 from mcln_sparse.text.encoder import TextEncoderConfig, load_roberta
 from mcln_sparse.training.config import Config, load_config
 from mcln_sparse.training.run import Run, exclusive, is_run

@@ -15,10 +15,10 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 from torch import Tensor
 
-from mcln_sparse.data.frame import SceneStatistics
 from mcln_sparse.errors import UserError
 from mcln_sparse.files import replacing, write_json
 from mcln_sparse.models.base import Facts, GroundingModel, Precision
+from mcln_sparse.scans.alignment import SceneStatistics
 from mcln_sparse.text.normalise import NORMALISER_VERSION
 from mcln_sparse.training.config import Config
 from mcln_sparse.training.config_json import class_references, from_plain, to_plain

@@ -8,11 +8,11 @@ from pathlib import Path
 import torch
 
 from mcln_sparse import processes
-from mcln_sparse.data.frame import measure_scenes
 from mcln_sparse.data.store import Store
 from mcln_sparse.errors import UserError
 from mcln_sparse.evaluation.evaluator import Evaluation
 from mcln_sparse.models.base import Precision
+from mcln_sparse.scans.alignment import measure_scenes
 from mcln_sparse.training.checkpoint import STATE, Progress, load_checkpoint
 from mcln_sparse.training.config import Config
 from mcln_sparse.training.config_json import differences, to_plain

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from mcln_sparse.data.scan import Scan
 from mcln_sparse.files import replacing
+from mcln_sparse.scans.scan import Scan
 
 _MASK_COLOURS = ((255, 140, 0), (0, 200, 255), (255, 40, 160), (60, 220, 60), (255, 230, 0), (150, 80, 255))
 _VERTEX = np.dtype([("xyz", "<f8", 3), ("rgb", "u1", 3), ("sentence", "<i4")])

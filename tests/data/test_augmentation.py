@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mcln_sparse.data.augmentation import Motion, allows_free_rotation
-from mcln_sparse.data.points import box_corners, object_boxes, sample_vertices
+from mcln_sparse.scans.points import box_corners, object_boxes, sample_vertices
 
 
 @pytest.mark.parametrize(

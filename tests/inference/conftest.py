@@ -3,8 +3,8 @@ from functools import cache
 import numpy as np
 import pytest
 
-from mcln_sparse.data.frame import measure_scenes
 from mcln_sparse.data.rooms.room import Room
+from mcln_sparse.scans.alignment import measure_scenes
 from tests.inference.scans import FORMATS, Mesh
 
 

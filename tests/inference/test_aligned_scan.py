@@ -7,15 +7,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
-from mcln_sparse.data.aligned_scan import align_scan
-from mcln_sparse.data.cloud_superpoints import cloud_superpoints
-from mcln_sparse.data.clouds import grid_cells
-from mcln_sparse.data.frame import SCANNET_STATISTICS, find_frame, measure_scenes
-from mcln_sparse.data.scan import Scan
-from mcln_sparse.data.scan_files import read_scan
-from mcln_sparse.data.scannet import read_alignment
 from mcln_sparse.data.store import Store
+from mcln_sparse.datasets.scannet import read_alignment
 from mcln_sparse.errors import UserError
+from mcln_sparse.scans.aligned_scan import align_scan
+from mcln_sparse.scans.alignment import SCANNET_STATISTICS, find_alignment, measure_scenes
+from mcln_sparse.scans.cloud_superpoints import cloud_superpoints
+from mcln_sparse.scans.clouds import grid_cells
+from mcln_sparse.scans.scan import Scan
+from mcln_sparse.scans.scan_files import read_scan
 from tests.inference.scans import POSES, SURVEY, Pose
 
 SAME_PLACE = 0.09
@@ -41,7 +41,7 @@ def test_every_pose_gives_the_same_model_input(pose, mesh, statistics):
     is_turned = any(angle % 90 for angle in POSES[pose].degrees)
     assert distance_up_to_quarter_turns(aligned.scene.xyz, mesh.xyz) < (SAME_PLACE if is_turned else 1e-6)
     np.testing.assert_allclose(
-        aligned.frame.to_file(aligned.scene.xyz), xyz, rtol=0, atol=1e-5 * POSES[pose].scale
+        aligned.alignment.to_file(aligned.scene.xyz), xyz, rtol=0, atol=1e-5 * POSES[pose].scale
     )
 
 
@@ -49,7 +49,9 @@ def test_every_pose_gives_the_same_model_input(pose, mesh, statistics):
 @given(degrees=st.tuples(*[st.floats(-180, 180)] * 3), scale=st.sampled_from([1, 100, 1000]))
 def test_a_room_in_any_pose_is_set_upright(degrees, scale, mesh, statistics):
     xyz = Pose(degrees, scale, 7.0)(mesh.xyz)
-    assert distance_up_to_quarter_turns(find_frame(xyz, statistics).to_aligned(xyz), mesh.xyz) < SAME_PLACE
+    assert (
+        distance_up_to_quarter_turns(find_alignment(xyz, statistics).to_aligned(xyz), mesh.xyz) < SAME_PLACE
+    )
 
 
 def test_guesses_are_reported_with_the_scans_name(mesh, statistics, caplog):
@@ -68,15 +70,17 @@ def test_an_unclear_up_axis_is_asked_for(statistics):
     scan = Scan(np.array(empty_box.vertices), None, np.array(empty_box.faces, np.int32))
     with pytest.raises(UserError, match="--up"):
         align_scan(scan, statistics)
-    np.testing.assert_allclose(align_scan(scan, statistics, up="y").frame.rotation[2], (0, 1, 0), atol=0.01)
+    np.testing.assert_allclose(
+        align_scan(scan, statistics, up="y").alignment.rotation[2], (0, 1, 0), atol=0.01
+    )
 
 
 @pytest.mark.parametrize(("unit", "scale"), [("ft", 1 / 0.3048), ("in", 1 / 0.0254)])
 def test_an_unclear_unit_is_asked_for(unit, scale, mesh, statistics):
     with pytest.raises(UserError, match="--unit"):
-        find_frame(mesh.xyz * scale, statistics)
-    frame = find_frame(mesh.xyz * scale, statistics, unit=unit)
-    assert distance_up_to_quarter_turns(frame.to_aligned(mesh.xyz * scale), mesh.xyz) < 0.04
+        find_alignment(mesh.xyz * scale, statistics)
+    alignment = find_alignment(mesh.xyz * scale, statistics, unit=unit)
+    assert distance_up_to_quarter_turns(alignment.to_aligned(mesh.xyz * scale), mesh.xyz) < 0.04
 
 
 @pytest.mark.parametrize(("scale", "unit"), [(1000, "m"), (1000, "cm"), (1, "mm"), (1, "yards")])
@@ -152,7 +156,7 @@ def test_a_coarse_mesh_is_sampled_with_its_texture(suffix, statistics, tmp_path)
 
     scan = read_scan(tmp_path / f"room.{suffix}")
     aligned = align_scan(scan, statistics)
-    xyz, (red, _, blue) = aligned.frame.to_file(aligned.scene.xyz), aligned.scene.rgb.T > 127
+    xyz, (red, _, blue) = aligned.alignment.to_file(aligned.scene.xyz), aligned.scene.rgb.T > 127
     assert len(xyz) == pytest.approx((16 + cupboard.area) / statistics.spacing**2, rel=0.2)
     np.testing.assert_allclose(
         [xyz[red].min(axis=0), xyz[red].max(axis=0)], [[0.5, 0.5, 0], [1.5, 1.5, 0]], atol=0.06
@@ -182,7 +186,7 @@ def test_a_real_laser_scan_stands_upright(pose, reference_data, statistics):
     scan = read_scan(reference_data / "public/scans/pcl_room_scan1.pcd")
     assert (scan.xyz.shape, scan.rgb) == ((112_586, 3), None)
     aligned = align_scan(Scan(pose(scan.xyz)), statistics)
-    assert aligned.frame.to_aligned(np.zeros(3))[2] == pytest.approx(1.3, abs=0.07)
+    assert aligned.alignment.to_aligned(np.zeros(3))[2] == pytest.approx(1.3, abs=0.07)
     assert np.quantile(aligned.scene.xyz[:, 2], [0.03, 0.9]) == pytest.approx([0, 2.95], abs=0.1)
 
 

@@ -5,7 +5,7 @@ import pytest
 
 from mcln_sparse import Grounder
 from mcln_sparse.cli import main
-from mcln_sparse.data.scan_files import read_scan
+from mcln_sparse.scans.scan_files import read_scan
 from tests.inference.scans import FORMATS, POSES
 
 pytestmark = pytest.mark.slow

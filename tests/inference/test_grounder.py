@@ -7,10 +7,10 @@ import pytest
 
 from mcln_sparse import Grounder
 from mcln_sparse.cli import main
-from mcln_sparse.data.points import box_around, box_corners
-from mcln_sparse.data.scan_files import read_scan
 from mcln_sparse.data.store import Store
 from mcln_sparse.errors import UserError
+from mcln_sparse.scans.points import box_around, box_corners
+from mcln_sparse.scans.scan_files import read_scan
 from mcln_sparse.structures import Candidate, Prediction, Roles
 from mcln_sparse.training.config import load_config
 from mcln_sparse.training.loop import JobOptions

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from mcln_sparse.data.points import box_around
+from mcln_sparse.scans.points import box_around
 from mcln_sparse.structures import Candidate, Prediction, Roles
 from mcln_sparse.viewer import Answer, View, page, write_page
 

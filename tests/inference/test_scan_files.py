@@ -3,10 +3,10 @@ import pytest
 import trimesh
 from PIL import Image
 
-from mcln_sparse.data import mesh_files, scan
-from mcln_sparse.data.scan import Scan, scan_from_array
-from mcln_sparse.data.scan_files import READERS, read_scan
 from mcln_sparse.errors import UserError
+from mcln_sparse.scans import mesh_files, scan
+from mcln_sparse.scans.scan import Scan, scan_from_array
+from mcln_sparse.scans.scan_files import READERS, read_scan
 from mcln_sparse.viewer import write_ply
 from tests.inference.scans import FORMATS, SURVEY
 

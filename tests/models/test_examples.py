@@ -8,11 +8,11 @@ from hypothesis import strategies as st
 
 from mcln_sparse import ops
 from mcln_sparse.data.batching import Group
-from mcln_sparse.data.points import object_boxes
 from mcln_sparse.data.store import Store
 from mcln_sparse.errors import UserError
 from mcln_sparse.models.mcln import box_stream
 from mcln_sparse.models.mcln.prompts import draw_prompt, prompted_scenes
+from mcln_sparse.scans.points import object_boxes
 from mcln_sparse.structures import Detections, Vocabulary
 from tests.tiny import tiny_config
 

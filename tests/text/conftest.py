@@ -1,6 +1,6 @@
 import pytest
 
-from mcln_sparse.data.annotations import read_nr3d, read_scanrefer, read_sr3d
+from mcln_sparse.datasets.annotations import read_nr3d, read_scanrefer, read_sr3d
 from mcln_sparse.text import parse_roles
 from mcln_sparse.text.tokens import Tokenizer
 

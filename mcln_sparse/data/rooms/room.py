@@ -4,13 +4,13 @@ from random import Random
 
 import numpy as np
 
-from mcln_sparse.data.points import object_boxes
 from mcln_sparse.data.rooms.catalogue import KINDS, VOCABULARY
 from mcln_sparse.data.rooms.descriptions import Description, describe_room
 from mcln_sparse.data.rooms.layout import draw_layout
 from mcln_sparse.data.rooms.scanning import scan_layout
 from mcln_sparse.data.rooms.wording import put_into_words, split_tokens
-from mcln_sparse.data.superpoints import mesh_superpoints
+from mcln_sparse.scans.points import object_boxes
+from mcln_sparse.scans.superpoints import mesh_superpoints
 from mcln_sparse.structures import Detections, Scene, Sentence
 
 ID_PREFIX = "room_"

@@ -8,12 +8,12 @@ import torch
 
 from mcln_sparse.data import augmentation
 from mcln_sparse.data.batching import Examples, Group, stack_padded
-from mcln_sparse.data.points import object_boxes, point_features, sample_vertices
 from mcln_sparse.data.store import Store
 from mcln_sparse.models.mcln import box_stream
 from mcln_sparse.models.mcln.batch import BoxStream, Objects, Scenes, Targets, Texts, TrainingBatch
 from mcln_sparse.models.mcln.config import ExamplesConfig, InputConfig
 from mcln_sparse.models.mcln.prompts import draw_prompt, prompted_scenes
+from mcln_sparse.scans.points import object_boxes, point_features, sample_vertices
 from mcln_sparse.structures import ROLE_NAMES, Roles, Scene, Sentence
 from mcln_sparse.text.normalise import normalise
 from mcln_sparse.text.tokens import Tokenizer

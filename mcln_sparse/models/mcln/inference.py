@@ -9,12 +9,12 @@ from torch import Tensor
 
 from mcln_sparse import ops
 from mcln_sparse.data.batching import stack_padded, to_device
-from mcln_sparse.data.points import object_boxes, point_features, sample_vertices
 from mcln_sparse.models.mcln import answers, box_stream
 from mcln_sparse.models.mcln.batch import BoxStream, Scenes, Texts
 from mcln_sparse.models.mcln.config import AdditionsConfig, InputConfig
 from mcln_sparse.models.mcln.network import Network, SceneCode
 from mcln_sparse.models.mcln.refinement import refine
+from mcln_sparse.scans.points import object_boxes, point_features, sample_vertices
 from mcln_sparse.structures import Candidate, Scene
 
 SPARES = 7

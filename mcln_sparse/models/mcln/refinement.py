@@ -4,8 +4,8 @@ import numpy as np
 import torch
 
 from mcln_sparse import ops
-from mcln_sparse.data.points import box_around, box_corners
 from mcln_sparse.models.mcln.config import AdditionsConfig
+from mcln_sparse.scans.points import box_around, box_corners
 
 MARGIN = 0.1
 """Metres beyond the box within which a superpoint's centre counts as part of the object."""

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from mcln_sparse.data.referit3d import TRAINING_CONTEXT
+from mcln_sparse.datasets.referit3d import TRAINING_CONTEXT
 from mcln_sparse.errors import UserError, require_positive
 
 

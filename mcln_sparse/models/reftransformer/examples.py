@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mcln_sparse.data import referit3d
 from mcln_sparse.data.augmentation import Motion, allows_free_rotation
 from mcln_sparse.data.batching import Examples, Group, stack_padded
 from mcln_sparse.data.store import Store
+from mcln_sparse.datasets import referit3d
 from mcln_sparse.errors import UserError
 from mcln_sparse.models.base import Facts
 from mcln_sparse.models.reftransformer.config import ExamplesConfig, InputConfig

@@ -10,9 +10,9 @@ import torch
 from torch import Tensor
 
 from mcln_sparse.backbones.object_encoders import ObjectEncoderConfig, PointObjectsConfig
-from mcln_sparse.data import referit3d
 from mcln_sparse.data.batching import Examples, stack_padded
 from mcln_sparse.data.store import Store
+from mcln_sparse.datasets import referit3d
 from mcln_sparse.errors import UserError
 from mcln_sparse.models.base import Facts, ModelConfig, ObjectSelector
 from mcln_sparse.models.optimisation import CosineSchedule, Optimisation

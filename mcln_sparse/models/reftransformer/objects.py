@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mcln_sparse.data.points import object_boxes
 from mcln_sparse.errors import UserError
+from mcln_sparse.scans.points import object_boxes
 from mcln_sparse.structures import Scene
 
 

@@ -5,8 +5,8 @@ from statistics import stdev
 import numpy as np
 import pytest
 
-from mcln_sparse.data import referit3d
-from mcln_sparse.data.annotations import read_nr3d
+from mcln_sparse.datasets import referit3d
+from mcln_sparse.datasets.annotations import read_nr3d
 from mcln_sparse.evaluation.overlap import OverlapProtocol
 from mcln_sparse.evaluation.selection import SelectionProtocol, draw_context
 from mcln_sparse.models.base import ObjectSelector

@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mcln_sparse.data.points import box_corners
 from mcln_sparse.models.reftransformer.relations import RELATIONS, draw_triples, find_relations
+from mcln_sparse.scans.points import box_corners
 
 ANCHOR = [0, 0, 0.5, 1, 1, 1]
 

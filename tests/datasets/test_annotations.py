@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from mcln_sparse.data.annotations import read_nr3d, read_scanrefer, read_sr3d
+from mcln_sparse.datasets.annotations import read_nr3d, read_scanrefer, read_sr3d
 from mcln_sparse.errors import UserError
 from mcln_sparse.structures import Sentence
 

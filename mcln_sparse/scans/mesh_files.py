@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mcln_sparse.data.scan import (
+from mcln_sparse.errors import UserError
+from mcln_sparse.scans.scan import (
     Scan,
     Texture,
     check_point_count,
@@ -17,7 +18,6 @@ from mcln_sparse.data.scan import (
     scan_from_array,
     scan_from_columns,
 )
-from mcln_sparse.errors import UserError
 
 if TYPE_CHECKING:
     import trimesh

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mcln_sparse.data.clouds import grid_cells, group_means, linked_groups
-from mcln_sparse.data.scan import Scan
+from mcln_sparse.scans.clouds import grid_cells, group_means, linked_groups
+from mcln_sparse.scans.scan import Scan
 
 _CELL = 0.2
 

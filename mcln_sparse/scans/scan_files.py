@@ -9,9 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
-from mcln_sparse.data.mesh_files import read_glb, read_obj, read_ply
-from mcln_sparse.data.scan import Scan, check_point_count, colour_bytes, scan_from_array, scan_from_columns
 from mcln_sparse.errors import UserError
+from mcln_sparse.scans.mesh_files import read_glb, read_obj, read_ply
+from mcln_sparse.scans.scan import Scan, check_point_count, colour_bytes, scan_from_array, scan_from_columns
 
 
 def read_scan(path: Path | str) -> Scan:

@@ -110,7 +110,7 @@ def parsed(monkeypatch):
         texts.extend(chunk)
         return [Roles(main=[(text.rfind(" ") + 1, len(text))]) for text in chunk]
 
-    monkeypatch.setattr("mcln_sparse.data.prepare.parse_roles", parse_roles)
+    monkeypatch.setattr("mcln_sparse.datasets.prepare.parse_roles", parse_roles)
     return texts
 
 

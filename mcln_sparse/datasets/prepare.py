@@ -8,11 +8,12 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from mcln_sparse.data.own_scans import is_own_source, own_source
-from mcln_sparse.data.scannet_source import is_scannet_source, scannet_source
-from mcln_sparse.data.source import UNLISTED, Problems, SentenceFile, Source, SourceScan, some
 from mcln_sparse.data.store import Store, StoreWriter
+from mcln_sparse.datasets.own_scans import is_own_source, own_source
+from mcln_sparse.datasets.scannet_source import is_scannet_source, scannet_source
+from mcln_sparse.datasets.source import UNLISTED, SentenceFile, Source, SourceScan
 from mcln_sparse.errors import UserError
+from mcln_sparse.problems import Problems, some
 from mcln_sparse.structures import Roles, Sentence
 from mcln_sparse.text.normalise import NORMALISER_VERSION
 from mcln_sparse.text.parser import PARSER_VERSION, parse_roles

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mcln_sparse.data.clouds import grid_cells, robust_bounds, some_of
-from mcln_sparse.data.density import measure_density
-from mcln_sparse.data.orientation import UP_AXES, floor_level, sketch_room, upright_rotation
 from mcln_sparse.errors import UserError
+from mcln_sparse.scans.clouds import grid_cells, robust_bounds, some_of
+from mcln_sparse.scans.density import measure_density
+from mcln_sparse.scans.orientation import UP_AXES, floor_level, sketch_room, upright_rotation
 from mcln_sparse.structures import Scene
 
 UNITS = {"m": 1.0, "cm": 0.01, "mm": 0.001, "ft": 0.3048, "in": 0.0254}
@@ -76,7 +76,7 @@ def floor_area(xyz: np.ndarray) -> float:
 
 
 @dataclass(frozen=True)
-class Frame:
+class Alignment:
     """Where the aligned frame lies in a file's coordinates. All arithmetic is float64."""
 
     origin: np.ndarray
@@ -104,9 +104,9 @@ class Frame:
         return size[sides].astype(np.float64) / self.scale
 
 
-def find_frame(
+def find_alignment(
     xyz: np.ndarray, statistics: SceneStatistics, up: str | None = None, unit: str | None = None
-) -> Frame:
+) -> Alignment:
     """For finite points [N, 3] without strays. What is not given is worked out, or asked for if unclear.
 
     A scan that already lies as the training scenes do stays exactly where it is.
@@ -126,10 +126,10 @@ def find_frame(
     low[2] = floor_level(points[:, 2], np.abs(sketch.normals @ rotation[2]) > 0.9)
     scale = UNITS[unit or _guess_unit((high[2] - low[2]) * sketch.cell)]
     if in_place and scale == 1 and rotation[0, 0] > _ALIGNED_YAW and rotation[2, 2] > _ALIGNED_TILT:
-        return Frame(np.zeros(3), np.eye(3), 1.0)
+        return Alignment(np.zeros(3), np.eye(3), 1.0)
     floor_centre = rotation @ middle + sketch.cell * np.append((low + high)[:2] / 2, low[2])
     step = _ORIGIN_STEPS / scale
-    return Frame(np.rint(floor_centre / step) * step @ rotation, rotation, scale)
+    return Alignment(np.rint(floor_centre / step) * step @ rotation, rotation, scale)
 
 
 def _lies_in_place(xyz: np.ndarray, statistics: SceneStatistics) -> bool:

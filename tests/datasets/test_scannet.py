@@ -4,8 +4,14 @@ import pickle
 import numpy as np
 import pytest
 
-from mcln_sparse.data.scannet import label_vertices, place_guesses, read_detections, read_mesh, read_objects
-from mcln_sparse.data.vocabulary import scannet_vocabulary
+from mcln_sparse.datasets.scannet import (
+    label_vertices,
+    place_guesses,
+    read_detections,
+    read_mesh,
+    read_objects,
+)
+from mcln_sparse.datasets.vocabulary import scannet_vocabulary
 from mcln_sparse.errors import UserError
 
 SEGMENTS = np.array([10, 10, 11, 12, 13])

@@ -8,12 +8,12 @@ import sys
 import numpy as np
 import pytest
 
-from mcln_sparse.data.prepare import prepare
 from mcln_sparse.data.store import Store
+from mcln_sparse.datasets.prepare import prepare
 
 PREPARE_UNTIL = """
 import itertools, os, signal, sys
-from mcln_sparse.data import prepare
+from mcln_sparse.datasets import prepare
 from mcln_sparse.structures import Roles
 
 source, out, fatal = sys.argv[1:]

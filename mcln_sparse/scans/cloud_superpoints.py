@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from mcln_sparse.data.clouds import neighbourhoods
-from mcln_sparse.data.superpoints import merge_graph
+from mcln_sparse.scans.clouds import neighbourhoods
+from mcln_sparse.scans.superpoints import merge_graph
 
 _NORMAL_NEIGHBOURS = 10
 _GRAPH_NEIGHBOURS = 6

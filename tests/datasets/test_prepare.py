@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from mcln_sparse.cli import prepare as command
-from mcln_sparse.data.prepare import prepare
-from mcln_sparse.data.scannet import ScanNetScan
 from mcln_sparse.data.store import Store
+from mcln_sparse.datasets.prepare import prepare
+from mcln_sparse.datasets.scannet import ScanNetScan
 from mcln_sparse.errors import UserError
 from mcln_sparse.structures import Roles
 
@@ -93,8 +93,10 @@ def test_a_second_run_repeats_no_work(source, out, scans_read, parsed, snapshot)
 @pytest.mark.parametrize("version", ["PARSER_VERSION", "NORMALISER_VERSION"])
 def test_a_new_parser_labels_the_sentences_again(source, out, scans_read, monkeypatch, version):
     prepare(source.root, out)
-    monkeypatch.setattr(f"mcln_sparse.data.prepare.{version}", 1000)
-    monkeypatch.setattr("mcln_sparse.data.prepare.parse_roles", lambda texts: [Roles([(0, 1)])] * len(texts))
+    monkeypatch.setattr(f"mcln_sparse.datasets.prepare.{version}", 1000)
+    monkeypatch.setattr(
+        "mcln_sparse.datasets.prepare.parse_roles", lambda texts: [Roles([(0, 1)])] * len(texts)
+    )
     store = prepare(source.root, out)
     assert [row.roles.main for row in store.sentences("scanrefer", "train")] == [[(0, 1)]] * 2
     assert (len(scans_read), len(list(out.glob("sentences/*")))) == (3, 2)

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from mcln_sparse.data.source import Problems, reading
-from mcln_sparse.data.superpoints import mesh_superpoints
 from mcln_sparse.pickles import load_pickled_npy
+from mcln_sparse.problems import Problems, reading
+from mcln_sparse.scans.superpoints import mesh_superpoints
 from mcln_sparse.structures import Detections, Scene, Vocabulary
 
 _CLASSIFIED_OBJECTS = 132

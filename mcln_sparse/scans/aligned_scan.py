@@ -6,16 +6,16 @@ from functools import cached_property
 
 import numpy as np
 
-from mcln_sparse.data.cloud_superpoints import cloud_superpoints
-from mcln_sparse.data.clouds import group_means, robust_bounds, some_of
-from mcln_sparse.data.density import even_groups, face_areas, measure_density, sample_surface
-from mcln_sparse.data.frame import UNITS, Frame, SceneStatistics, find_frame, floor_area
-from mcln_sparse.data.orientation import nearest_axis
-from mcln_sparse.data.points import MEAN_COLOUR
-from mcln_sparse.data.scan import Scan
-from mcln_sparse.data.strays import room_points
-from mcln_sparse.data.superpoints import mesh_superpoints
 from mcln_sparse.errors import UserError
+from mcln_sparse.scans.alignment import UNITS, Alignment, SceneStatistics, find_alignment, floor_area
+from mcln_sparse.scans.cloud_superpoints import cloud_superpoints
+from mcln_sparse.scans.clouds import group_means, robust_bounds, some_of
+from mcln_sparse.scans.density import even_groups, face_areas, measure_density, sample_surface
+from mcln_sparse.scans.orientation import nearest_axis
+from mcln_sparse.scans.points import MEAN_COLOUR
+from mcln_sparse.scans.scan import Scan
+from mcln_sparse.scans.strays import room_points
+from mcln_sparse.scans.superpoints import mesh_superpoints
 from mcln_sparse.structures import Scene
 
 MIN_POINTS = 1000
@@ -34,7 +34,7 @@ logger = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class AlignedScan:
     scan: Scan
-    frame: Frame
+    alignment: Alignment
     scene: Scene
     vertex_of_point: np.ndarray
     """[N]: the scene vertex that stands for each of the scan's points; -1 for NaN rows and strays."""
@@ -64,29 +64,31 @@ def align_scan(
     """
     areas = None if scan.faces is None else face_areas(scan.xyz, scan.faces)
     kept, outline = _find_room(scan, areas)
-    frame = find_frame(outline, statistics, up, unit)
-    _report_guesses(scan.name, frame, up, unit)
-    _check_precision(scan.xyz[some_of(np.flatnonzero(kept), 10_000)], frame)
-    _check_extent(frame.to_aligned(some_of(outline, 300_000)), statistics)
-    if frame.is_identity and scan.faces is not None:
+    alignment = find_alignment(outline, statistics, up, unit)
+    _report_guesses(scan.name, alignment, up, unit)
+    _check_precision(scan.xyz[some_of(np.flatnonzero(kept), 10_000)], alignment)
+    _check_extent(alignment.to_aligned(some_of(outline, 300_000)), statistics)
+    if alignment.is_identity and scan.faces is not None:
         # The training scenes keep their loose scraps of mesh too.
         has_faces = np.bincount(scan.faces.ravel(), minlength=len(kept)) > 0
         kept |= has_faces & (np.abs(scan.xyz) < statistics.largest_side).all(axis=1)
 
     points = np.flatnonzero(kept)
-    xyz = frame.to_aligned(scan.xyz if kept.all() else scan.xyz[points])
+    xyz = alignment.to_aligned(scan.xyz if kept.all() else scan.xyz[points])
     rgb = None if scan.rgb is None else scan.rgb[points]
     faces = None
     if scan.faces is not None and areas is not None:
         in_room = kept[scan.faces].all(axis=1)
-        areas = areas * in_room * frame.scale**2
+        areas = areas * in_room * alignment.scale**2
         faces = (np.cumsum(kept, dtype=np.int32) - 1)[scan.faces[in_room]]
 
     if faces is not None and areas is not None and _is_coarse(areas, 1 / statistics.least_density):
         count = int(np.clip(8 * areas.sum() / statistics.spacing**2, MIN_POINTS, _MAX_SURFACE_SAMPLES))
         surface, corners = sample_surface(scan, areas, count)
         own_points = _moved_into_faces(xyz, faces, statistics.spacing)
-        xyz, rgb, sources, _ = _thin(frame.to_aligned(surface.xyz), surface.rgb, corners, statistics.spacing)
+        xyz, rgb, sources, _ = _thin(
+            alignment.to_aligned(surface.xyz), surface.rgb, corners, statistics.spacing
+        )
         vertices, faces = _nearest(xyz, own_points), None
     elif measure_density(xyz).crowding > 1.3 * statistics.most_density:
         xyz, rgb, sources, vertices = _thin(xyz, rgb, points, statistics.spacing)
@@ -117,14 +119,14 @@ def align_scan(
         scene = replace(scene, instances=instances[sources].astype(np.int32))
     vertex_of_point = np.full(len(kept), -1, np.int32)
     vertex_of_point[points] = vertices
-    return AlignedScan(scan, frame, scene, vertex_of_point)
+    return AlignedScan(scan, alignment, scene, vertex_of_point)
 
 
-def _report_guesses(name: str, frame: Frame, up: str | None, unit: str | None) -> None:
-    if up is None and (axis := nearest_axis(frame.rotation[2])) != "z":
+def _report_guesses(name: str, alignment: Alignment, up: str | None, unit: str | None) -> None:
+    if up is None and (axis := nearest_axis(alignment.rotation[2])) != "z":
         logger.warning("Taking %s as up in %s; --up overrides this.", axis, name)
-    if unit is None and frame.scale != 1:
-        guessed = next(key for key, metres in UNITS.items() if metres == frame.scale)
+    if unit is None and alignment.scale != 1:
+        guessed = next(key for key, metres in UNITS.items() if metres == alignment.scale)
         logger.warning("Taking %s to be in %s, from its height; --unit overrides this.", name, guessed)
 
 
@@ -160,8 +162,8 @@ def _is_coarse(areas: np.ndarray, area_of_vertex: float) -> bool:
     return bool(areas[areas > 3 * area_of_vertex].sum() > 0.1 * areas.sum())
 
 
-def _check_precision(xyz: np.ndarray, frame: Frame) -> None:
-    step = np.spacing(np.float32(np.abs(xyz).max())) * frame.scale
+def _check_precision(xyz: np.ndarray, alignment: Alignment) -> None:
+    step = np.spacing(np.float32(np.abs(xyz).max())) * alignment.scale
     if step > 0.02 and (xyz == xyz.astype(np.float32)).all():
         raise UserError(
             "The scan was saved as 32-bit floats so far from the origin that its points snapped to steps of "

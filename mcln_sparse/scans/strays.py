@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from mcln_sparse.data.clouds import robust_bounds
+from mcln_sparse.scans.clouds import robust_bounds
 
 _CELLS_ACROSS = 8
 _REACH = 3

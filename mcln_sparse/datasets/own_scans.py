@@ -8,13 +8,14 @@ from pathlib import Path
 
 import numpy as np
 
-from mcln_sparse.data.aligned_scan import align_scan
-from mcln_sparse.data.frame import SCANNET_STATISTICS
-from mcln_sparse.data.instance_files import read_instances
-from mcln_sparse.data.scan_files import READERS, read_scan
-from mcln_sparse.data.source import Problems, SentenceFile, Source, SourceScan, reading, some, stamp_of
-from mcln_sparse.data.vocabulary import own_vocabulary
+from mcln_sparse.datasets.source import SentenceFile, Source, SourceScan, stamp_of
+from mcln_sparse.datasets.vocabulary import own_vocabulary
 from mcln_sparse.errors import UserError
+from mcln_sparse.problems import Problems, reading, some
+from mcln_sparse.scans.aligned_scan import align_scan
+from mcln_sparse.scans.alignment import SCANNET_STATISTICS
+from mcln_sparse.scans.instance_files import read_instances
+from mcln_sparse.scans.scan_files import READERS, read_scan
 from mcln_sparse.structures import Scene, Sentence
 
 SENTENCES = "sentences.jsonl"

@@ -4,7 +4,7 @@ import csv
 from collections import Counter
 from pathlib import Path
 
-from mcln_sparse.data.source import reading
+from mcln_sparse.problems import reading
 from mcln_sparse.structures import Vocabulary
 
 SCANNET_CLASS_COUNT = 485

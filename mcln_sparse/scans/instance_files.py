@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from mcln_sparse.data.source import reading
 from mcln_sparse.errors import UserError
+from mcln_sparse.problems import reading
 
 
 def read_instances(source: Path | str | np.ndarray, point_count: int | None) -> np.ndarray:

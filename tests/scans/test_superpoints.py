@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mcln_sparse.data.scannet import read_mesh
-from mcln_sparse.data.superpoints import merge_graph, mesh_superpoints
+from mcln_sparse.datasets.scannet import read_mesh
+from mcln_sparse.scans.superpoints import merge_graph, mesh_superpoints
 
 
 def adjusted_rand_index(first, second):

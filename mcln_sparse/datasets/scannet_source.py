@@ -6,19 +6,11 @@ import os
 from pathlib import Path
 from typing import Any
 
-from mcln_sparse.data.annotations import read_nr3d, read_scanrefer, read_sr3d
-from mcln_sparse.data.scannet import ScanNetScan
-from mcln_sparse.data.source import (
-    UNLISTED,
-    Problems,
-    SentenceFile,
-    Source,
-    SourceScan,
-    reading,
-    some,
-    stamp_of,
-)
-from mcln_sparse.data.vocabulary import scannet_vocabulary
+from mcln_sparse.datasets.annotations import read_nr3d, read_scanrefer, read_sr3d
+from mcln_sparse.datasets.scannet import ScanNetScan
+from mcln_sparse.datasets.source import UNLISTED, SentenceFile, Source, SourceScan, stamp_of
+from mcln_sparse.datasets.vocabulary import scannet_vocabulary
+from mcln_sparse.problems import Problems, reading, some
 from mcln_sparse.structures import Vocabulary
 
 logger = logging.getLogger(__name__)

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mcln_sparse.data.clouds import grid_cells, group_means, linked_groups, neighbourhoods, robust_bounds
 from mcln_sparse.errors import UserError
+from mcln_sparse.scans.clouds import grid_cells, group_means, linked_groups, neighbourhoods, robust_bounds
 
 UP_AXES = {
     "x": (1, 0, 0),

@@ -4,11 +4,11 @@ import json
 import numpy as np
 import pytest
 
-from mcln_sparse.data.points import object_boxes
-from mcln_sparse.data.prepare import prepare
 from mcln_sparse.data.rooms import generate_room
 from mcln_sparse.data.rooms.room import Room
+from mcln_sparse.datasets.prepare import prepare
 from mcln_sparse.errors import UserError
+from mcln_sparse.scans.points import object_boxes
 from tests.inference.scans import Mesh, textured_mesh
 
 pytestmark = pytest.mark.usefixtures("parsed")
