@@ -36,7 +36,8 @@ class Sentence:
     """One row of an annotation file."""
 
     scene_id: str
-    object_id: int
+    object_ids: tuple[int, ...]
+    """The targets: usually one, but there may be none or several."""
     ann_id: str
     text: str
     """As typed."""
@@ -54,6 +55,12 @@ class Sentence:
     mentions_target_class: bool = True
     subsets: tuple[str, ...] = ()
     """Further groups to report this sentence under."""
+
+    @property
+    def object_id(self) -> int:
+        """The target of a sentence that has exactly one."""
+        (target,) = self.object_ids
+        return target
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from mcln_sparse.errors import UserError
 from mcln_sparse.structures import ROLE_NAMES, Detections, Roles, Scene, Sentence
 
 FORMAT = "mcln-sparse store"
-VERSION = 1
+VERSION = 2
 INDEX = "store.json"
 SCENES = "scenes"
 SENTENCES = "sentences"
@@ -34,10 +34,10 @@ def read_index(store: Path) -> dict[str, Any]:
         ) from None
     if not isinstance(index, dict) or index.get("format") != FORMAT:
         raise UserError(f"{store} is not a store: its {INDEX} is another program's. Name another folder.")
-    if index.get("version") != VERSION:
+    if index.get("version") not in range(1, VERSION + 1):
         raise UserError(
             f"The store {store} has format version {index.get('version')}, and this mcln-sparse reads "
-            f"version {VERSION}. Upgrade mcln-sparse, or prepare a new store in another folder."
+            f"versions 1 to {VERSION}. Upgrade mcln-sparse, or prepare a new store in another folder."
         )
     return index
 
@@ -98,6 +98,8 @@ def _fields(value: Sentence | Roles | np.generic) -> object:
 
 
 def _sentence(row: dict[str, Any]) -> Sentence:
+    if "object_id" in row:  # version 1
+        row["object_ids"] = [row.pop("object_id")]
     if roles := row["roles"]:
         spans = {name: [tuple(span) for span in roles[name]] for name in (*ROLE_NAMES, "auxiliary")}
         row["roles"] = Roles(**roles | spans)

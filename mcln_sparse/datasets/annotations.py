@@ -82,7 +82,7 @@ def _scanrefer_sentence(row: object) -> Sentence:
         raise ValueError("it has neither a description nor a token list")
     return Sentence(
         scene_id=_cell(row, "scene_id"),
-        object_id=_integer(_cell(row, "object_id"), "object_id"),
+        object_ids=(_integer(_cell(row, "object_id"), "object_id"),),
         ann_id=_cell(row, "ann_id"),
         text=text,
         object_name=_class_name(row.get("object_name") or ""),
@@ -127,7 +127,7 @@ def _referit_sentence(entry: tuple[int, list[str], list[str]]) -> Sentence:
     row = dict(zip(header, cells, strict=False))
     return Sentence(
         scene_id=_cell(row, "scan_id"),
-        object_id=_integer(_cell(row, "target_id"), "target_id"),
+        object_ids=(_integer(_cell(row, "target_id"), "target_id"),),
         ann_id=str(index),
         text=row["utterance"].strip(),
         object_name=_class_name(_cell(row, "instance_type")),

@@ -170,7 +170,7 @@ def _read_sentences(path: Path) -> list[Sentence]:
                 bad_lines.append(str(number))
             else:
                 sentences.append(
-                    Sentence(scene_id=scene_id, object_id=object_id, ann_id=str(number), text=row["text"])
+                    Sentence(scene_id=scene_id, object_ids=(object_id,), ann_id=str(number), text=row["text"])
                 )
     if bad_lines:
         raise UserError(f"{path} has lines that cannot be read: {some(bad_lines)}. {remedy}")

@@ -152,7 +152,7 @@ def _sentence_problems(file: SentenceFile, split_of: dict[str, str], labels: _La
         if names is not None and not objects_are_hidden:
             faults += [
                 (index, f"the scan has no object {object_id}; correct or remove the sentence")
-                for object_id in (sentence.object_id, *sentence.anchor_ids)
+                for object_id in (*sentence.object_ids, *sentence.anchor_ids)
                 if not (0 <= object_id < len(names) and names[object_id])
             ]
     for index, fault in sorted(faults)[:_SENTENCE_PROBLEMS_SHOWN]:

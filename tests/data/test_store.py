@@ -39,7 +39,7 @@ LABELLED = replace(
 )
 SENTENCE = Sentence(
     scene_id="office",
-    object_id=1,
+    object_ids=(1,),
     ann_id="0",
     text="The café chair by the wall.",
     object_name="chair",
@@ -127,7 +127,7 @@ def test_an_unfinished_store_does_not_open_but_keeps_its_scenes(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("change", "cause"), [({"version": 2}, "format version 2"), ({"format": "x"}, "not a store")]
+    ("change", "cause"), [({"version": 99}, "format version 99"), ({"format": "x"}, "not a store")]
 )
 def test_a_newer_or_foreign_store_is_neither_read_nor_written(path, change, cause):
     index = path / "store.json"

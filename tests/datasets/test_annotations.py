@@ -40,7 +40,7 @@ def test_nr3d(saved):
     chair, lamp = read_nr3d(saved(NR3D))
     assert chair == Sentence(
         scene_id="room-1",
-        object_id=7,
+        object_ids=(7,),
         ann_id="0",
         text="The café, it's",
         object_name="desk chair",
@@ -103,7 +103,7 @@ def test_scanrefer_keeps_the_text_as_typed(saved, encoding):
     assert read_scanrefer(saved([ROW | {"description": "It's a can.", "token": token}], encoding)) == [
         Sentence(
             scene_id="room",
-            object_id=2,
+            object_ids=(2,),
             ann_id="3",
             text="It's a can.",
             object_name="trash can",

@@ -23,7 +23,9 @@ VOCABULARY = Vocabulary(
 
 
 def sentence(object_id, name, text="it", **fields):
-    return Sentence(scene_id="room", object_id=object_id, ann_id="0", text=text, object_name=name, **fields)
+    return Sentence(
+        scene_id="room", object_ids=(object_id,), ann_id="0", text=text, object_name=name, **fields
+    )
 
 
 def test_figures_on_a_case_worked_on_paper():

@@ -64,7 +64,7 @@ class Room:
         target, name = description.target, self.items[description.target].name
         return Sentence(
             scene_id=self.scene_id,
-            object_id=target,
+            object_ids=(target,),
             ann_id=str(number),
             text=text,
             object_name=name,

@@ -14,7 +14,7 @@ from mcln_sparse.models.optimisation import PlateauSchedule
 from mcln_sparse.structures import Scene, Sentence
 
 ROW = Sentence(
-    scene_id="s", object_id=0, ann_id="0", text="The chiar.", tokens=("the", "chair"), distractor_ids=(1,)
+    scene_id="s", object_ids=(0,), ann_id="0", text="The chiar.", tokens=("the", "chair"), distractor_ids=(1,)
 )
 
 
@@ -90,7 +90,7 @@ class Scripted(ObjectSelector):
 def test_five_seeds_give_a_mean_and_a_sample_deviation():
     ids, labels = np.arange(3), ("chair", "chair", "bed")
     scene = Scene(scene_id="s", xyz=np.eye(3), rgb=np.eye(3), superpoints=ids, instances=ids, labels=labels)
-    rows = [ROW, replace(ROW, object_id=1, tokens=("left", "chair"))]
+    rows = [ROW, replace(ROW, object_ids=(1,), tokens=("left", "chair"))]
     protocol, model = SelectionProtocol("official", "nr3d", None), Scripted()
     metrics = protocol.summarise(protocol.judge(model, scene, rows))
 
