@@ -12,6 +12,9 @@ from mcln_sparse.scans.points import box_around, box_corners
 VIEW_WORDS = frozenset(
     ["front", "behind", "back", "left", "right", "facing", "leftmost", "rightmost", "looking", "across"]
 )
+"""The benchmarks' own list, which also defines their view-dependent subsets."""
+HANDED_WORDS = re.compile(r"\b((left|right)(hand(ed)?|side|wards?)|(anti|counter)?clockwise|o'clock)\b")
+"""Further words that a mirror makes false."""
 VIEW_RELATIONS = re.compile(
     r"\b(behind|in front of|on the back of|on the (left|right)( side)? of|to the (left|right) of)\b"
 )
@@ -28,7 +31,7 @@ def is_view_dependent(words: Iterable[str]) -> bool:
 def allows_free_rotation(text: str, dataset: str) -> bool:
     """Whether normalised `text` stays true when its scene is mirrored and turned."""
     if not dataset.startswith("sr3d"):
-        return not is_view_dependent(text.split()[1:])
+        return not (is_view_dependent(text.split()) or HANDED_WORDS.search(text))
     view, neutral = (
         max((len(found[0]) for found in phrases.finditer(text)), default=0)
         for phrases in (VIEW_RELATIONS, NEUTRAL_RELATIONS)

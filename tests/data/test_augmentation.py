@@ -11,7 +11,12 @@ from mcln_sparse.scans.points import box_corners, object_boxes, sample_vertices
     ("text", "dataset", "free"),
     [
         ("the chair left of the desk", "scanrefer", False),
-        ("facing the desk , the chair", "nr3d", True),  # the authors never look at the first word
+        ("facing the desk , the chair", "nr3d", False),
+        ("left pillow on the bed", "own", False),
+        ("rightmost chair", "own_multi", False),
+        ("the lefthand door", "own", False),
+        ("the next chair clockwise", "scanrefer", False),
+        ("the bright , upright lamp", "own", True),
         ("the backpack near the desk", "scanrefer", True),
         ("the chair that is on the left side of the desk", "sr3d", False),
         ("the chair behind the desk", "sr3d", False),
