@@ -4,12 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mcln_sparse.scans.neighbours import nearest_neighbours
+from mcln_sparse.scans.planes import fit_planes
+
 
 class Neighbourhoods(NamedTuple):
     neighbours: np.ndarray
     """[N, k] indices, nearest first, each point itself included."""
-    distances: np.ndarray
-    """[N, k]."""
     normals: np.ndarray
     """[N, 3] unit vectors of either sign."""
     roughness: np.ndarray
@@ -17,14 +18,9 @@ class Neighbourhoods(NamedTuple):
 
 
 def neighbourhoods(xyz: np.ndarray, k: int) -> Neighbourhoods:
-    from scipy.spatial import KDTree
-
-    distances, neighbours = KDTree(xyz).query(xyz, list(range(1, min(k, len(xyz)) + 1)), workers=-1)
-    around = xyz[neighbours]
-    around -= around.mean(axis=1, keepdims=True)
-    variances, axes = np.linalg.eigh(around.transpose(0, 2, 1) @ around)
-    roughness = variances[:, 0] / np.maximum(variances.sum(axis=1), np.finfo(np.float32).tiny)
-    return Neighbourhoods(neighbours, distances, np.ascontiguousarray(axes[:, :, 0]), roughness)
+    """Of finite points [N, 3]."""
+    neighbours = nearest_neighbours(xyz, k)
+    return Neighbourhoods(neighbours, *fit_planes(np.ascontiguousarray(xyz, np.float64), neighbours))
 
 
 def grid_cells(points: np.ndarray, size: float) -> np.ndarray:
