@@ -1,9 +1,11 @@
 """What passes between packages.
 
-Lengths are metres. The *aligned frame* has z up, the floor near z = 0 and walls along x and y.
+Lengths are metres. The *aligned frame* has z up, the floor near z = 0 and walls along x and y; that of an
+RGB-D capture has y along the first camera's heading instead.
 A box is six numbers: its centre, then its size, along the axes of that frame.
 """
 
+import io
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -73,6 +75,36 @@ class Detections:
     """[n] int64, into `Vocabulary.names`."""
 
 
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Photo:
+    """A frame of an RGB-D capture. Its camera looks along +z with y down; pixel centres are whole numbers."""
+
+    picture: bytes | np.ndarray = field(repr=False)
+    """The JPEG or PNG file as it was given, or the pixels of a frame that had no file."""
+    size: tuple[int, int]
+    """The picture's width W and height H."""
+    intrinsics: np.ndarray
+    """[4] float64: fx, fy, cx, cy of the picture."""
+    pose: np.ndarray
+    """[4, 4] float64, from the camera to the frame of the points that the photo comes with."""
+    depth: np.ndarray = field(repr=False)
+    """[h, w] uint16 millimetres, 0 for no reading. It tells which points are hidden."""
+    depth_intrinsics: np.ndarray
+    """[4] float64."""
+
+    def color(self) -> np.ndarray:
+        """[H, W, 3] uint8, decoded on each call."""
+        return decoded_picture(self.picture) if isinstance(self.picture, bytes) else self.picture
+
+
+def decoded_picture(file: bytes) -> np.ndarray:
+    """[H, W, 3] uint8."""
+    from PIL import Image
+
+    with Image.open(io.BytesIO(file)) as picture:
+        return np.asarray(picture.convert("RGB"))
+
+
 @dataclass(frozen=True, kw_only=True)
 class Scene:
     """A scan with all of its V vertices."""
@@ -93,6 +125,8 @@ class Scene:
     detections: Detections | None = None
     predicted_classes: np.ndarray | None = None
     """[objects] int64: a classifier's guess for each object id, into `Vocabulary.names`, or -1."""
+    photos: tuple[Photo, ...] = ()
+    """Of an RGB-D capture, aligned frame. `Store.scene` leaves them out, and `Store.photos` reads them."""
 
 
 @dataclass(frozen=True, kw_only=True)

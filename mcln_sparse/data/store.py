@@ -14,7 +14,7 @@ from mcln_sparse.data import store_format
 from mcln_sparse.data.store_format import FORMAT, INDEX, SCENES, SENTENCES, VERSION
 from mcln_sparse.errors import UserError
 from mcln_sparse.files import replacing, write_json
-from mcln_sparse.structures import Roles, Scene, Sentence, Vocabulary
+from mcln_sparse.structures import Photo, Roles, Scene, Sentence, Vocabulary
 
 _LOCK = ".lock"
 
@@ -85,13 +85,21 @@ class Store:
         return list(self._scene_files if split is None else self._scenes_by_split.get(split, ()))
 
     def scene(self, scene_id: str) -> Scene:
+        """Without its photos, which training seldom needs."""
+        scene = store_format.read_scene(self._scene_path(scene_id), scene_id)
+        return replace(scene, classes=tuple(self.vocabulary.class_of.get(name, -1) for name in scene.labels))
+
+    def photos(self, scene_id: str) -> tuple[Photo, ...]:
+        """The frames that an RGB-D capture was fused from, in the scene's aligned frame. A scan has none."""
+        return store_format.read_photos(self._scene_path(scene_id))
+
+    def _scene_path(self, scene_id: str) -> Path:
         if scene_id not in self._scene_files:
             raise UserError(
                 f"The store {self.path} has no scan {scene_id}. Add it to the source and run "
                 "`mcln prepare` again."
             )
-        scene = store_format.read_scene(self.path / self._scene_files[scene_id], scene_id)
-        return replace(scene, classes=tuple(self.vocabulary.class_of.get(name, -1) for name in scene.labels))
+        return self.path / self._scene_files[scene_id]
 
     def summary(self) -> str:
         """How many scans and sentences each split has, a line for each kind."""

@@ -4,8 +4,9 @@ A finished store's files are named by `store.json` alone. New content goes under
 that one file switches the whole store from its old state to its new one.
 """
 
+import io
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -15,13 +16,15 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from mcln_sparse.errors import UserError
-from mcln_sparse.structures import ROLE_NAMES, Detections, Roles, Scene, Sentence
+from mcln_sparse.structures import ROLE_NAMES, Detections, Photo, Roles, Scene, Sentence
 
 FORMAT = "mcln-sparse store"
 VERSION = 2
 INDEX = "store.json"
 SCENES = "scenes"
 SENTENCES = "sentences"
+
+_PHOTO = "photo_"
 
 
 def read_index(store: Path) -> dict[str, Any]:
@@ -58,13 +61,63 @@ def encode_scene(scene: Scene) -> bytes:
         for name, (array, dtype) in arrays.items()
         if array is not None
     }
-    return save(present, metadata={"labels": json.dumps(scene.labels)})
+    return save(present | _photo_arrays(scene.photos), metadata={"labels": json.dumps(scene.labels)})
+
+
+def _photo_arrays(photos: Sequence[Photo]) -> dict[str, np.ndarray]:
+    """Joined end to end, so that the header, which every `read_scene` parses, does not grow with them."""
+    if not photos:
+        return {}
+    files = [_picture_file(photo.picture) for photo in photos]
+    sizes = [
+        (len(file), *each.size, *each.depth.shape[::-1]) for file, each in zip(files, photos, strict=True)
+    ]
+    arrays = {
+        "files": np.frombuffer(b"".join(files), np.uint8),
+        "depths": np.concatenate([photo.depth.ravel() for photo in photos], dtype=np.uint16),
+        "sizes": np.array(sizes, np.int64),
+        "intrinsics": np.array([(photo.intrinsics, photo.depth_intrinsics) for photo in photos], np.float64),
+        "poses": np.array([photo.pose for photo in photos], np.float64),
+    }
+    return {_PHOTO + name: array for name, array in arrays.items()}
+
+
+def _picture_file(picture: bytes | np.ndarray) -> bytes:
+    if isinstance(picture, bytes):
+        return picture
+    from PIL import Image
+
+    Image.fromarray(picture).save(file := io.BytesIO(), "PNG")
+    return file.getvalue()
+
+
+def read_photos(path: Path) -> tuple[Photo, ...]:
+    with _reading(path), safe_open(path, "numpy") as file:
+        if f"{_PHOTO}files" not in file.keys():  # noqa: SIM118 (not a dict)
+            return ()
+        files, depths, sizes, intrinsics, poses = (
+            file.get_tensor(_PHOTO + name) for name in ("files", "depths", "sizes", "intrinsics", "poses")
+        )
+        files = np.split(files, np.cumsum(sizes[:, 0]))
+        depths = np.split(depths, np.cumsum(sizes[:, 3] * sizes[:, 4]))
+        return tuple(
+            Photo(
+                picture=files[index].tobytes(),
+                size=(width, height),
+                intrinsics=intrinsics[index, 0],
+                pose=poses[index],
+                depth=depths[index].reshape(rows, columns),
+                depth_intrinsics=intrinsics[index, 1],
+            )
+            for index, (_, width, height, columns, rows) in enumerate(sizes.tolist())
+        )
 
 
 def read_scene(path: Path, scene_id: str) -> Scene:
     """Copy the arrays out of the mapped file, so that no scene keeps a file open."""
     with _reading(path), safe_open(path, "numpy") as file:
-        arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (not a dict)
+        names = file.keys()
+        arrays = {name: file.get_tensor(name) for name in names if not name.startswith(_PHOTO)}
         boxes = arrays.get("detected_boxes")
         return Scene(
             scene_id=scene_id,

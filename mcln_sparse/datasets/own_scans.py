@@ -1,9 +1,10 @@
-"""A source folder of one's own labelled scans: train/, val/ and test/ beside a sentences.jsonl."""
+"""A source folder of one's own labelled scans and captures: train/, val/ and test/ beside a sentences.jsonl."""
 
 import json
+import re
 import unicodedata
 from dataclasses import asdict, dataclass, field, replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,16 @@ from mcln_sparse.errors import UserError
 from mcln_sparse.problems import Problems, reading, some
 from mcln_sparse.scans.aligned_scan import align_scan
 from mcln_sparse.scans.alignment import SCANNET_STATISTICS
+from mcln_sparse.scans.capture_files import (
+    DEPTH_ENDING,
+    capture_files,
+    capture_name,
+    is_capture,
+    open_capture,
+)
+from mcln_sparse.scans.fusion import FUSED_VOXEL, VIEW_VOXEL, fuse
 from mcln_sparse.scans.instance_files import read_instances
+from mcln_sparse.scans.scan import Direction, Scan
 from mcln_sparse.scans.scan_files import READERS, read_scan
 from mcln_sparse.structures import Scene, Sentence
 
@@ -24,6 +34,7 @@ MAX_OBJECT_ID = 999
 """Tables in training have a row for every id up to a scan's highest."""
 
 _MAX_LABEL_CHARACTERS = 40
+_SETTINGS: dict[str, tuple[type, ...]] = {"up": (str, list), "unit": (str,), "labels": (dict,)}
 _MATERIAL_SUFFIXES = (".mtl", ".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".tga", ".webp")
 
 
@@ -31,7 +42,7 @@ _MATERIAL_SUFFIXES = (".mtl", ".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", 
 class _Settings:
     """The content of a scan's optional JSON file."""
 
-    up: str | None = None
+    up: Direction | None = None
     unit: str | None = None
     labels: dict[int, str] = field(default_factory=dict)
 
@@ -43,33 +54,55 @@ def is_own_source(root: Path) -> bool:
 def own_source(root: Path, problems: Problems) -> Source:
     paths: dict[str, Path] = {}
     for path in (path for split in SPLITS for path in sorted(root.glob(f"{split}/[!.]*"))):
-        is_scan = path.suffix.lower() in READERS and not path.stem.endswith(".instances")
-        if is_scan and paths.setdefault(_scene_id(path.stem), path) != path:
+        if (name := _scan_name(path)) and paths.setdefault(_scene_id(name), path) != path:
             problems.append(
-                f"{paths[_scene_id(path.stem)]} and {path} are both called {path.stem}. Rename or remove one."
+                f"{paths[_scene_id(name)]} and {path} are both called {name}. Rename or remove one."
             )
     if not paths:
-        problems.append(f"{root} has no scan in train/, val/ or test/. The formats are {', '.join(READERS)}.")
-    materials = {split: _materials_stamp(root / split) for split in SPLITS}
+        problems.append(
+            f"{root} has no scan in train/, val/ or test/. The formats are {', '.join(READERS)}, and RGB-D "
+            f"captures: NAME{DEPTH_ENDING}, or a folder of frames."
+        )
+    materials = cache(_materials_stamp)
     scans = [
         SourceScan(
             scene_id=name,
             split=path.parent.name,
-            stamp=stamp_of(
-                [path, *_instance_files(path), path.with_suffix(".json")],
+            stamp=stamp_of([*capture_files(path), _settings_file(path)], VIEW_VOXEL, FUSED_VOXEL)
+            if is_capture(path)
+            else stamp_of(
+                [path, *_instance_files(path), _settings_file(path)],
                 asdict(SCANNET_STATISTICS),
-                materials[path.parent.name] if path.suffix.lower() in (".obj", ".ply") else None,
+                materials(path.parent) if path.suffix.lower() in (".obj", ".ply") else None,
             ),
-            read=partial(_read_scene, path),
+            read=partial(_read_capture if is_capture(path) else _read_scan_file, path, name),
         )
         for name, path in paths.items()
     ]
     files = []
-    with problems.gather():
-        sentences = _read_sentences(root / SENTENCES)
-        files.append(SentenceFile(path=root / SENTENCES, dataset="own", split=None, sentences=sentences))
+    for path in [root / SENTENCES, *sorted(root.glob("sentences_*.jsonl"))]:
+        with problems.gather():
+            dataset = "own" + path.stem.removeprefix("sentences")
+            if not re.fullmatch(r"own(_[\w.+-]+)?", dataset):
+                raise UserError(
+                    f"{path} cannot name a data set. Use only letters, digits, - and _ in its name."
+                )
+            files.append(
+                SentenceFile(path=path, dataset=dataset, split=None, sentences=_read_sentences(path))
+            )
     # One scan can take gigabytes, and its neighbour searches use every core.
     return Source(scans=scans, sentence_files=files, vocabulary=own_vocabulary, default_workers=1)
+
+
+def _scan_name(path: Path) -> str | None:
+    """None for an entry of a split's folder that only accompanies a scan."""
+    if path.is_dir() or path.name.endswith(DEPTH_ENDING):
+        return capture_name(path) if is_capture(path) else None
+    return path.stem if path.suffix.lower() in READERS and not path.stem.endswith(".instances") else None
+
+
+def _settings_file(scan: Path) -> Path:
+    return scan.with_name(f"{_scan_name(scan)}.json")
 
 
 def _scene_id(name: str) -> str:
@@ -86,30 +119,52 @@ def _instance_files(scan: Path) -> list[Path]:
     return [scan.with_suffix(f".instances.{suffix}") for suffix in ("txt", "npy")]
 
 
-def _read_scene(path: Path) -> Scene:
-    problems, settings_file = Problems(), path.with_suffix(".json")
+def _read_scan_file(path: Path, scene_id: str) -> Scene:
+    problems = Problems()
     scan = instances = None
     with problems.gather():
         scan = read_scan(path)
     with problems.gather():
         instances = _read_instances(path, None if scan is None else len(scan.xyz))
     with problems.gather():
-        settings = _read_settings(settings_file) if settings_file.exists() else _Settings()
+        settings = _read_settings(_settings_file(path))
     problems.raise_any()
 
-    assert scan is not None
+    assert scan is not None and instances is not None
+    return _labelled_scene(path, scene_id, scan, instances, settings)
+
+
+def _read_capture(path: Path, scene_id: str) -> Scene:
+    capture = open_capture(path, labelled=True)
+    settings = _read_settings(_settings_file(path), holds_camera=path.is_file())
+    try:
+        scan = fuse(capture, settings.unit)
+    except UserError as error:
+        raise UserError(f"{error}{_options_hint(error, path)}") from None
+    assert scan.captured is not None and scan.captured.instances is not None
+    _check_ids(scan.captured.instances, f"An instances picture of {path}")
+    return _labelled_scene(path, scene_id, scan, scan.captured.instances, settings)
+
+
+def _options_hint(error: UserError, scan: Path) -> str:
+    hint = f' For prepare these options go in {_settings_file(scan)}, as in {{"up": "y", "unit": "mm"}}.'
+    return hint if "--u" in str(error) else ""
+
+
+def _labelled_scene(
+    path: Path, scene_id: str, scan: Scan, instances: np.ndarray, settings: _Settings
+) -> Scene:
     try:
         scene = align_scan(
             scan,
             SCANNET_STATISTICS,
-            scene_id=_scene_id(path.stem),
+            scene_id=scene_id,
             up=settings.up,
             unit=settings.unit,
             instances=instances,
         ).scene
     except UserError as error:
-        hint = f' For prepare these options go in {settings_file}, as in {{"up": "y", "unit": "mm"}}.'
-        raise UserError(f"{path}: {error}{hint if '--u' in str(error) else ''}") from None
+        raise UserError(f"{path}: {error}{_options_hint(error, path)}") from None
     assert scene.instances is not None
     counts = np.bincount(scene.instances + 1)[1:]
     labels = (settings.labels.get(index, "object") if count else "" for index, count in enumerate(counts))
@@ -123,18 +178,27 @@ def _read_instances(scan: Path, point_count: int | None) -> np.ndarray:
         raise UserError(f"{text} and {array.name} both label one scan. Remove one.")
     path = array if array.exists() else text
     ids = read_instances(path, point_count)
-    if ids.max(initial=0) > MAX_OBJECT_ID:
-        raise UserError(f"{path} has the id {ids.max():.6g}. Number the objects from 0 to {MAX_OBJECT_ID}.")
+    _check_ids(ids, str(path))
     return ids
 
 
-def _read_settings(path: Path) -> _Settings:
+def _check_ids(ids: np.ndarray, owner: str) -> None:
+    if ids.max(initial=0) > MAX_OBJECT_ID:
+        raise UserError(f"{owner} has the id {ids.max():.6g}. Number the objects from 0 to {MAX_OBJECT_ID}.")
+
+
+def _read_settings(path: Path, holds_camera: bool = False) -> _Settings:
+    """A single frame's file also holds its camera, whose keys are checked where that is read."""
+    if not path.exists():
+        return _Settings()
     with reading(path, 'It may hold only these: {"up": "y", "unit": "mm", "labels": {"3": "chair"}}.'):
         content = json.loads(path.read_bytes())
         if not isinstance(content, dict):
             raise ValueError("it is not a JSON object")
+        if holds_camera:
+            content = {key: content[key] for key in _SETTINGS if content.get(key) is not None}
         for key, value in content.items():
-            if not isinstance(value, {"up": str, "unit": str, "labels": dict}.get(key, ())):
+            if not isinstance(value, _SETTINGS.get(key, ())):
                 raise ValueError(f"the key {key!r} is unknown or has the wrong kind of value")
         labels = {}
         for object_id, label in content.get("labels", {}).items():
@@ -152,26 +216,45 @@ def _read_settings(path: Path) -> _Settings:
 
 def _read_sentences(path: Path) -> list[Sentence]:
     """`ann_id` is the sentence's line number."""
-    remedy = 'Each line is like {"scene_id": "kitchen", "object_id": 3, "text": "the red chair"}.'
+    remedy = (
+        'Each line is like {"scene_id": "kitchen", "object_id": 3, "text": "the red chair"}. A list '
+        '"object_ids" may stand in place of "object_id"; a name "subset" and a list "anchor_ids" may be added.'
+    )
     sentences, bad_lines = [], []
     with reading(path, remedy), path.open(encoding="utf-8-sig") as lines:
         for number, line in enumerate(lines, 1):
             if not line.strip():
                 continue
             try:
-                row = json.loads(line)
-                scene_id, object_id = (
-                    _scene_id(str(row["scene_id"])),
-                    int(str(row["object_id"]).removesuffix(".0")),
-                )
-                if not isinstance(row["text"], str):
-                    raise TypeError
+                sentences.append(_sentence(json.loads(line), str(number)))
             except (ValueError, KeyError, TypeError):
                 bad_lines.append(str(number))
-            else:
-                sentences.append(
-                    Sentence(scene_id=scene_id, object_ids=(object_id,), ann_id=str(number), text=row["text"])
-                )
     if bad_lines:
         raise UserError(f"{path} has lines that cannot be read: {some(bad_lines)}. {remedy}")
     return sentences
+
+
+def _sentence(row: object, ann_id: str) -> Sentence:
+    if not isinstance(row, dict):
+        raise TypeError
+    row = {key: value for key, value in row.items() if value is not None}  # tables export gaps as null
+    targets = _ids(row["object_ids"] if "object_ids" in row else [row["object_id"]])
+    if "object_id" in row and _ids([row["object_id"]]) != targets:
+        raise ValueError
+    text, subset = row["text"], row.get("subset", "")
+    if not (isinstance(text, str) and isinstance(subset, str)):
+        raise TypeError
+    return Sentence(
+        scene_id=_scene_id(str(row["scene_id"])),
+        object_ids=targets,
+        ann_id=ann_id,
+        text=text,
+        anchor_ids=_ids(row.get("anchor_ids", [])),
+        subsets=(subset.strip(),) if subset.strip() else (),
+    )
+
+
+def _ids(values: object) -> tuple[int, ...]:
+    if not isinstance(values, list):
+        raise TypeError
+    return tuple(dict.fromkeys(int(str(value).removesuffix(".0")) for value in values))

@@ -8,15 +8,16 @@ import numpy as np
 
 from mcln_sparse.errors import UserError
 from mcln_sparse.scans.alignment import UNITS, Alignment, SceneStatistics, find_alignment, floor_area
+from mcln_sparse.scans.capture_alignment import capture_alignment
 from mcln_sparse.scans.cloud_superpoints import cloud_superpoints
 from mcln_sparse.scans.clouds import group_means, robust_bounds, some_of
 from mcln_sparse.scans.density import even_groups, face_areas, measure_density, sample_surface
 from mcln_sparse.scans.orientation import nearest_axis
 from mcln_sparse.scans.points import MEAN_COLOUR
-from mcln_sparse.scans.scan import Scan
+from mcln_sparse.scans.scan import Captured, Direction, Scan
 from mcln_sparse.scans.strays import room_points
 from mcln_sparse.scans.superpoints import mesh_superpoints
-from mcln_sparse.structures import Scene
+from mcln_sparse.structures import Photo, Scene
 
 MIN_POINTS = 1000
 MAX_SIDE = 50.0
@@ -39,6 +40,11 @@ class AlignedScan:
     vertex_of_point: np.ndarray
     """[N]: the scene vertex that stands for each of the scan's points; -1 for NaN rows and strays."""
 
+    @property
+    def photos(self) -> tuple[Photo, ...]:
+        """Of an RGB-D capture, with their cameras in the aligned frame."""
+        return self.scene.photos
+
     @cached_property
     def points_of_vertex(self) -> np.ndarray:
         """[V]: how many of the scan's points each vertex stands for."""
@@ -54,14 +60,29 @@ def align_scan(
     statistics: SceneStatistics,
     *,
     scene_id: str = "scan",
-    up: str | None = None,
+    up: Direction | None = None,
     unit: str | None = None,
     instances: np.ndarray | None = None,
 ) -> AlignedScan:
     """`instances` [N], an object id or -1 for each of the scan's points, is carried over to the scene.
 
     A scan whose frame and density are already those of `statistics` keeps its vertices, in their order.
+    So does an RGB-D capture, whose scene does not depend on `statistics`.
     """
+    if scan.captured is not None:
+        if unit not in (None, scan.captured.depth_unit):
+            raise UserError(
+                f"The depths of {scan.name} were read in {scan.captured.depth_unit}. For another unit, "
+                "call `read_scan(path, depth_unit=...)`."
+            )
+        aligned = _align_capture(scan, scan.captured, scene_id, up, instances)
+        if len(aligned.photos) > 1:  # one view may be of a table top, or down a corridor
+            _check_largest(some_of(aligned.scene.xyz, 300_000), statistics)
+        return aligned
+    if not isinstance(up, str | None):
+        raise UserError(
+            'For a scan file, up is the name of an axis, such as "y". Only captures take a vector.'
+        )
     areas = None if scan.faces is None else face_areas(scan.xyz, scan.faces)
     kept, outline = _find_room(scan, areas)
     alignment = find_alignment(outline, statistics, up, unit)
@@ -122,6 +143,25 @@ def align_scan(
     return AlignedScan(scan, alignment, scene, vertex_of_point)
 
 
+def _align_capture(
+    scan: Scan, captured: Captured, scene_id: str, up: Direction | None, instances: np.ndarray | None
+) -> AlignedScan:
+    assert scan.rgb is not None
+    alignment = capture_alignment(scan.xyz, captured.photos, captured.up if up is None else up)
+    xyz = alignment.to_aligned(scan.xyz)
+    to_aligned = np.eye(4)
+    to_aligned[:3, :3], to_aligned[:3, 3] = alignment.rotation, alignment.to_aligned(np.zeros(3))
+    scene = Scene(
+        scene_id=scene_id,
+        xyz=xyz.astype(np.float32),
+        rgb=scan.rgb,
+        superpoints=cloud_superpoints(xyz, scan.rgb),
+        instances=None if instances is None else instances.astype(np.int32),
+        photos=tuple(replace(photo, pose=to_aligned @ photo.pose) for photo in captured.photos),
+    )
+    return AlignedScan(scan, alignment, scene, np.arange(len(xyz), dtype=np.int32))
+
+
 def _report_guesses(name: str, alignment: Alignment, up: str | None, unit: str | None) -> None:
     if up is None and (axis := nearest_axis(alignment.rotation[2])) != "z":
         logger.warning("Taking %s as up in %s; --up overrides this.", axis, name)
@@ -172,17 +212,25 @@ def _check_precision(xyz: np.ndarray, alignment: Alignment) -> None:
 
 
 def _check_extent(xyz: np.ndarray, statistics: SceneStatistics) -> None:
+    if (size := _check_largest(xyz, statistics)).max() < 0.5:
+        raise UserError(f"{_measures(size)}, too small for a room. Check --unit.")
+
+
+def _measures(size: np.ndarray) -> str:
+    return "The scan measures {:.3g} x {:.3g} x {:.3g} m".format(*size)
+
+
+def _check_largest(xyz: np.ndarray, statistics: SceneStatistics) -> np.ndarray:
+    """Returns the scan's sides [3] in metres."""
     size, area = np.ptp(robust_bounds(xyz), axis=0), floor_area(xyz)
-    measures = "The scan measures {:.3g} x {:.3g} x {:.3g} m".format(*size)
-    if size.max() < 0.5:
-        raise UserError(f"{measures}, too small for a room. Check --unit.")
     most_area = max(MAX_AREA_RATIO * statistics.largest_area, ALWAYS_ALLOWED_AREA)
     if size.max() > MAX_SIDE or area > most_area:
         raise UserError(
-            f"{measures} and covers {area:,.0f} m². The model was trained on rooms of up to "
+            f"{_measures(size)} and covers {area:,.0f} m². The model was trained on rooms of up to "
             f"{statistics.largest_area:.0f} m² and reads a fixed number of points, so the limit is "
             f"{most_area:.0f} m² and {MAX_SIDE:.0f} m a side. Crop the scan to one room, or check --unit."
         )
+    return size
 
 
 def _thin(

@@ -1,12 +1,17 @@
 """A scan as its file holds it: in any frame and unit, with or without colours and faces."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from mcln_sparse.errors import UserError
+from mcln_sparse.structures import Photo
 
 MAX_POINTS = 30_000_000
+
+Direction = str | Sequence[float] | np.ndarray
+"""An axis such as "-y", or a vector."""
 
 _COLOUR_NAMES = (("red", "green", "blue"), ("r", "g", "b"), ("rf", "gf", "bf"))
 
@@ -34,8 +39,19 @@ class Texture:
 
 
 @dataclass(frozen=True)
+class Captured:
+    """What an RGB-D capture knows beyond its N fused points. All is in the world's frame."""
+
+    photos: tuple[Photo, ...]
+    depth_unit: str
+    up: Direction | None
+    instances: np.ndarray | None
+    """[N] int32 object ids or -1, if the capture was read with its labels."""
+
+
+@dataclass(frozen=True)
 class Scan:
-    """A file's N points, in the file's order."""
+    """A file's N points, in the file's order; or a capture's fused points, in metres in the world's frame."""
 
     xyz: np.ndarray
     """[N, 3] float64, in the file's own frame and unit. Rows may be NaN."""
@@ -45,6 +61,7 @@ class Scan:
     """[F, 3] int32, into `xyz`."""
     texture: Texture | None = None
     name: str = "the scan"
+    captured: Captured | None = None
 
 
 def pixels_at(image: np.ndarray, uv: np.ndarray) -> np.ndarray:
@@ -62,8 +79,8 @@ def check_point_count(count: int) -> None:
         )
 
 
-def colour_bytes(colours: np.ndarray) -> np.ndarray | None:
-    """[n, 3] in 0-1, 0-255 or 0-65535 as uint8. None if all are alike, as exporters write absent colours."""
+def as_bytes(colours: np.ndarray) -> np.ndarray:
+    """Colours in 0-1, 0-255 or 0-65535 as uint8."""
     if colours.dtype != np.uint8:
         colours = np.nan_to_num(colours.astype(np.float32), copy=False, posinf=0, neginf=0)
         if colours.min(initial=0) < 0:
@@ -71,6 +88,12 @@ def colour_bytes(colours: np.ndarray) -> np.ndarray | None:
         brightest = colours.max(initial=0)
         colours *= 255 if brightest < 1.01 else 1 if brightest <= 256 else 1 / 257
         colours = np.minimum(np.rint(colours, out=colours), 255, out=colours).astype(np.uint8)
+    return colours
+
+
+def colour_bytes(colours: np.ndarray) -> np.ndarray | None:
+    """[n, 3] as uint8. None if all are alike, as exporters write absent colours."""
+    colours = as_bytes(colours)
     return colours if (colours != colours[:1]).any() else None
 
 

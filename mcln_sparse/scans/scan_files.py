@@ -2,25 +2,44 @@
 
 import re
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import islice, takewhile
+from os import PathLike
 from pathlib import Path
 
 import numpy as np
 
 from mcln_sparse.errors import UserError
+from mcln_sparse.scans.capture import Frame, capture_of_frames
+from mcln_sparse.scans.capture_files import is_capture, open_capture
+from mcln_sparse.scans.fusion import fuse
 from mcln_sparse.scans.mesh_files import read_glb, read_obj, read_ply
 from mcln_sparse.scans.scan import Scan, check_point_count, colour_bytes, scan_from_array, scan_from_columns
 
 
-def read_scan(path: Path | str) -> Scan:
-    """The file's own points in its own order, frame and unit. The suffix names the format."""
+def read_scan(path: Path | str | Frame | Sequence[Frame], depth_unit: str | None = None) -> Scan:
+    """A file's own points in its own order, frame and unit. The suffix names the format.
+
+    An RGB-D capture, on disk or as frames, gives its fused points, in metres in the world's frame.
+    """
+    if not isinstance(path, str | PathLike):
+        return fuse(capture_of_frames([path] if isinstance(path, Frame) else list(path)), depth_unit)
     path = Path(path)
+    if is_capture(path):
+        return fuse(open_capture(path), depth_unit)
+    if path.is_dir():
+        raise UserError(
+            f"{path} is a folder, but no RGB-D capture: it has neither frame-N.depth.png nor depth/N.png. "
+            "Give a scan file, or for a single frame its NAME.depth.png."
+        )
     if not path.is_file():
         raise UserError(f"There is no scan file at {path}. Check the path.")
     if path.suffix.lower() not in READERS:
-        raise UserError(f"{path} is not in a known scan format. Export it as one of {', '.join(READERS)}.")
+        raise UserError(
+            f"{path} is not in a known scan format. Export it as one of {', '.join(READERS)}. "
+            "For an RGB-D capture, give its folder or a frame's NAME.depth.png."
+        )
     try:
         with warnings.catch_warnings(action="ignore"):
             scan = READERS[path.suffix.lower()](path) if path.stat().st_size else Scan(np.empty((0, 3)))

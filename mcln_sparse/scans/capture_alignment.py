@@ -1,0 +1,145 @@
+"""The aligned frame of an RGB-D capture: z up, y the first camera's heading, and the floor at 0."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cache
+
+import numpy as np
+
+from mcln_sparse.errors import UserError
+from mcln_sparse.scans.alignment import Alignment
+from mcln_sparse.scans.cameras import camera_points, every_nth_pixel, moved
+from mcln_sparse.scans.clouds import robust_bounds, some_of
+from mcln_sparse.scans.orientation import UP_AXES, nearest_axis
+from mcln_sparse.scans.scan import Direction
+from mcln_sparse.structures import Photo
+
+CAMERA_HEIGHT = 1.3
+"""Metres, assumed when nothing shows where the floor is."""
+
+_Z = np.array([0.0, 0.0, 1.0])
+_NORMAL_NOISE = np.sin(np.radians(5))
+_SAME_AXIS = np.cos(np.radians(1.5))
+_VIEW_ERROR = np.cos(np.radians(20))
+"""How far the surfaces of one view may seem to lean in an upright world."""
+_FUSED_ERROR = np.cos(np.radians(2.5))
+_CLEARLY_BETTER = 2.0
+
+
+def capture_alignment(xyz: np.ndarray, photos: Sequence[Photo], up: Direction | None) -> Alignment:
+    """For fused points [N, 3] and their photos, both in the world's frame in metres."""
+    poses = np.array([photo.pose for photo in photos])
+    points, normals = _flat_patches(photos)
+    vertical = _find_up(some_of(normals, 1000 * min(len(photos), 5)), poses) if up is None else direction(up)
+
+    _, down, ahead = poses[0, :3, :3].T
+    if abs(ahead @ vertical) > 0.98:  # looking straight down, the top of the picture is ahead
+        ahead = down * np.sign(ahead @ vertical)
+    right = np.cross(ahead, vertical)
+    right /= np.linalg.norm(right)
+    rotation = np.array([right, np.cross(vertical, right), vertical])
+
+    low, high = robust_bounds(some_of(xyz, 20_000) @ rotation.T)
+    eye = float(np.median(poses[:, :3, 3] @ vertical))
+    floor = _seen_floor(points @ vertical, normals @ vertical > 0.95, low[2], eye)
+    is_upright = np.abs(vertical).max() == 1
+    if is_upright and 0.2 < eye < 2.6 and (floor is None or abs(floor) < 0.3):
+        floor = 0.0
+    elif floor is None:
+        floor = min(eye - CAMERA_HEIGHT, low[2])
+    return Alignment(np.append((low + high)[:2] / 2, floor) @ rotation, rotation, 1.0)
+
+
+def direction(up: Direction) -> np.ndarray:
+    """[3] of length 1, from an axis's name, three numbers, or those numbers with commas between them."""
+    with suppress(ValueError, TypeError, OverflowError):
+        vector = np.array(UP_AXES.get(up, up.split(",")) if isinstance(up, str) else up, np.float64)
+        if vector.shape == (3,) and 0 < np.linalg.norm(vector) < np.inf:
+            return vector / np.linalg.norm(vector)
+    raise UserError(f"--up is one of {', '.join(UP_AXES)}, or a vector such as 0,-0.9,-0.4; not {up!r}.")
+
+
+def _flat_patches(photos: Sequence[Photo]) -> tuple[np.ndarray, np.ndarray]:
+    """Points [n, 3] on flat surfaces and their normals [n, 3], which face the camera, in the world's frame."""
+    points, normals = [], []
+    for photo in photos:
+        depth, intrinsics = every_nth_pixel(photo.depth, photo.depth_intrinsics, 70)
+        grid = camera_points(np.where(depth > 0, depth / 1000, np.nan), intrinsics)
+        middle = grid[2:-2, 2:-2]
+        left, right, above, below = grid[2:-2, :-4], grid[2:-2, 4:], grid[:-4, 2:-2], grid[4:, 2:-2]
+        normal = np.cross(below - above, right - left)
+        normal /= np.linalg.norm(normal, axis=-1, keepdims=True)
+        sag = [np.abs((((a + b) / 2 - middle) * normal).sum(-1)) for a, b in ((left, right), (above, below))]
+        # Across a step in depth, the patch is seen edge-on.
+        facing = -(normal * middle).sum(-1) / np.linalg.norm(middle, axis=-1)
+        is_flat = (np.maximum(*sag) < 0.003 * middle[..., 2]) & (facing > 0.15)
+        points.append(moved(middle[is_flat], photo.pose))
+        normals.append(normal[is_flat] @ photo.pose[:3, :3].T)
+    return np.concatenate(points), np.concatenate(normals)
+
+
+def _find_up(normals: np.ndarray, poses: np.ndarray) -> np.ndarray:
+    """[3]: the world's z unless cameras or surfaces speak against it; else what they agree on."""
+    # Trials hang on the first camera, so the answer turns with the world.
+    trials = _sphere() @ poses[0, :3, :3].T
+    priors = _held_upright(trials, poses)
+    likely = priors >= 0.1 * priors.max()
+    best = trials[likely][np.argmax(priors[likely] * (_support(trials[likely], normals) + 0.01))]
+    best = _refined(best, normals, poses)
+
+    if _held_upright(_Z[None], poses)[0] > 0.05:
+        of_best, of_z = _support(np.array([best, _Z]), normals)
+        is_close = best @ _Z > (_VIEW_ERROR if len(poses) == 1 else _FUSED_ERROR)
+        is_unclear = len(poses) == 1 and of_best < _CLEARLY_BETTER * of_z + 0.05
+        if is_close or is_unclear:
+            return _Z
+    axis = direction(nearest_axis(best))
+    return axis if best @ axis > _SAME_AXIS else best
+
+
+@cache
+def _sphere() -> np.ndarray:
+    """[n, 3] directions, about 4° apart."""
+    index = np.arange(2600)
+    y, angle = 1 - (2 * index + 1) / len(index), index * np.pi * (3 - np.sqrt(5))
+    return np.stack([np.sqrt(1 - y**2) * np.cos(angle), y, np.sqrt(1 - y**2) * np.sin(angle)], axis=1)
+
+
+def _held_upright(ups: np.ndarray, poses: np.ndarray) -> np.ndarray:
+    """[n] in 0-1: how usual the cameras' attitudes are under each of `ups`: little roll, and looking down."""
+    right, down, ahead = np.einsum("nd,pdk->knp", ups, poses[:, :3, :3])
+    roll, pitch = np.degrees(np.arcsin(np.clip(right, -1, 1))), np.degrees(np.arctan2(-ahead, -down))
+    spread = np.where(pitch > 15, 30, 22)
+    return np.exp(-0.5 * ((roll / 15) ** 2 + ((pitch - 15) / spread) ** 2).mean(axis=1))
+
+
+def _agreement(cosines: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """How nearly level, and how nearly vertical, surfaces are whose normals have these cosines with up."""
+    sharpness = -0.5 / float(_NORMAL_NOISE) ** 2
+    squares = np.square(cosines)
+    # Capped, since floats that underflow are slow.
+    return np.exp(np.maximum(sharpness * (1 - squares), -20)), np.exp(np.maximum(sharpness * squares, -20))
+
+
+def _support(ups: np.ndarray, normals: np.ndarray) -> np.ndarray:
+    """[n] in 0-1. A wall fits a whole circle of directions, so it counts for less than a floor."""
+    level, vertical = _agreement(ups.astype(np.float32) @ normals.T.astype(np.float32))
+    return (level + 0.7 * vertical).sum(axis=1) / max(len(normals), 1)
+
+
+def _refined(up: np.ndarray, normals: np.ndarray, poses: np.ndarray) -> np.ndarray:
+    """Least squares over the surfaces that agree with `up`. Where they leave it free, cameras do not roll."""
+    rights = poses[:, :3, 0]
+    no_roll = (0.01 * len(normals) + 1) * rights.T @ rights / len(rights)
+    for _ in range(10):
+        level, vertical = _agreement(normals @ up)
+        cost = (normals.T * (vertical - level)) @ normals + no_roll - 0.1 * np.outer(up, up)
+        least = np.linalg.eigh(cost)[1][:, 0]
+        up = least * np.copysign(1, least @ up)
+    return up
+
+
+def _seen_floor(heights: np.ndarray, faces_up: np.ndarray, bottom: float, eye: float) -> float | None:
+    """The height of a level surface at the bottom of the scan, too far below the camera to be furniture."""
+    on_floor = heights[faces_up & (heights < bottom + 0.2) & (heights < eye - 0.9)]
+    return float(np.median(on_floor)) if len(on_floor) > max(0.005 * len(heights), 10) else None
