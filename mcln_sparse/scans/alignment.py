@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mcln_sparse.errors import UserError
-from mcln_sparse.scans.clouds import grid_cells, robust_bounds, some_of
+from mcln_sparse.scans.clouds import grid_cells, quantiles, robust_bounds, some_of
 from mcln_sparse.scans.density import measure_density
 from mcln_sparse.scans.orientation import UP_AXES, floor_level, sketch_room, upright_rotation
 from mcln_sparse.structures import Scene
@@ -116,7 +116,7 @@ def find_alignment(
     if unit is not None and unit not in UNITS:
         raise UserError(f"--unit is one of {', '.join(UNITS)}, not {unit!r}.")
     xyz = some_of(xyz, 300_000)
-    middle = np.median(xyz, axis=0)
+    middle = quantiles(xyz, 0.5)[0]
     sketch = sketch_room(xyz - middle)
     in_place = _lies_in_place(xyz, statistics)
     rotation = upright_rotation(sketch, up, favour_z=3 if in_place else 1.25)

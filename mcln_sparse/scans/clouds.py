@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numba import njit
 
 from mcln_sparse.scans.neighbours import nearest_neighbours
 from mcln_sparse.scans.planes import fit_planes
@@ -51,15 +52,53 @@ def some_of(points: np.ndarray, count: int) -> np.ndarray:
     return points[np.sort(np.random.default_rng(0).integers(len(points), size=count))]
 
 
+def distinct_rows(points: np.ndarray) -> np.ndarray:
+    """[n], ascending: where each distinct one of the finite points [N, d] first occurs."""
+    # Adding zero turns -0 into 0, so that equal points have equal bits.
+    return _first_rows(np.add(points, 0.0, dtype=np.float64, order="C").view(np.uint64))
+
+
+@njit(cache=True, nogil=True)
+def _first_rows(bits: np.ndarray) -> np.ndarray:
+    """By a hash table, since NumPy sorts whole rows very slowly."""
+    width = int(np.log2(len(bits) + 1)) + 2
+    table = np.full(1 << width, -1, np.int32)
+    is_first = np.zeros(len(bits), np.bool_)
+    for row in range(len(bits)):
+        key = np.uint64(0)
+        for column in range(bits.shape[1]):
+            key ^= bits[row, column]
+            key = (key ^ key >> np.uint64(32)) * np.uint64(0x9E3779B97F4A7C15)  # Fibonacci hashing
+        slot = np.int64(key >> np.uint64(64 - width))
+        while table[slot] >= 0:
+            is_copy = True
+            for column in range(bits.shape[1]):
+                is_copy &= bits[table[slot], column] == bits[row, column]
+            if is_copy:
+                break
+            slot = (slot + 1) % len(table)
+        if table[slot] < 0:
+            table[slot], is_first[row] = row, True
+    return np.flatnonzero(is_first)
+
+
 def robust_bounds(points: np.ndarray, ignored: float = 0.005) -> np.ndarray:
-    """[2, d]: lower and upper bounds, but for a share of the points on each side."""
-    return np.quantile(points, [ignored, 1 - ignored], axis=0)
+    """[2, d]: lower and upper bounds of finite points [N, d], but for a share of them on each side."""
+    return quantiles(points, ignored, 1 - ignored)
 
 
-def linked_groups(count: int, pairs: np.ndarray) -> np.ndarray:
-    """[count]: the connected components, numbered from 0, of the graph with edges `pairs` [E, 2]."""
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
+def quantiles(points: np.ndarray, *shares: float) -> np.ndarray:
+    """[shares, d] float64: `np.quantile` of finite points [N, d], or [shares] of values [N].
 
-    graph = coo_array((np.ones(len(pairs), bool), (pairs[:, 0], pairs[:, 1])), shape=(count, count))
-    return connected_components(graph, directed=False)[1]
+    NumPy's own selects several ranks at once, which is much slower than its SIMD code for one rank.
+    """
+    columns = np.array(points.T, np.float64, order="C")
+    found = []
+    for share in shares:
+        position = share * (len(points) - 1)
+        rank = int(position)
+        columns.partition(rank)
+        lower = columns[..., rank]
+        upper = columns[..., min(rank + 1, len(points) - 1) :].min(axis=-1)
+        found.append(lower + (position - rank) * (upper - lower))
+    return np.array(found)

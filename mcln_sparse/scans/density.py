@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mcln_sparse.scans.clouds import grid_cells, group_means, linked_groups
+from mcln_sparse.scans.clouds import grid_cells, group_means
+from mcln_sparse.scans.components import linked_groups
 from mcln_sparse.scans.scan import Scan
 
 _CELL = 0.2

@@ -3,9 +3,11 @@
 from typing import NamedTuple
 
 import numpy as np
+from numba import njit
 
 from mcln_sparse.errors import UserError
-from mcln_sparse.scans.clouds import grid_cells, group_means, linked_groups, neighbourhoods, robust_bounds
+from mcln_sparse.scans.clouds import grid_cells, group_means, neighbourhoods, robust_bounds
+from mcln_sparse.scans.components import linked_groups
 
 UP_AXES = {
     "x": (1, 0, 0),
@@ -18,6 +20,7 @@ UP_AXES = {
 
 _CELLS_ACROSS = 130
 _PARALLEL = np.cos(np.radians(10))
+_SAME_WALL = np.radians(6)
 _NOISE = np.cos(np.radians(0.5))
 _MOST_TILT = np.cos(np.radians(30))
 """A named up axis is levelled by the floor only within this angle."""
@@ -39,8 +42,9 @@ def sketch_room(xyz: np.ndarray) -> Sketch:
     for _ in range(2):  # the second size is not biased towards where the scanner stood
         cell = float(np.linalg.norm(np.ptp(robust_bounds(points), axis=0))) / _CELLS_ACROSS
         points = group_means(xyz, grid_cells(xyz, cell))
-    around = neighbourhoods(points / cell, 16)
-    return Sketch(points / cell, around.normals * (around.roughness < 0.03)[:, None], cell)
+    points = points / cell
+    around = neighbourhoods(points, 16)
+    return Sketch(points, around.normals * (around.roughness < 0.03)[:, None], cell)
 
 
 def upright_rotation(sketch: Sketch, up: str | None, favour_z: float = 1.25) -> np.ndarray:
@@ -85,13 +89,31 @@ def _snapped(direction: np.ndarray) -> np.ndarray:
 
 def _room_axes(normals: np.ndarray) -> np.ndarray:
     """[3, 3]: the commonest normal, the commonest at right angles to it, and the third."""
-    flat = normals[normals.any(axis=1)]
+    flat = normals.compress(_is_flat(normals), axis=0)
     if not len(flat):
         return np.eye(3)
     trials = flat[:: len(flat) // 200 + 1]
-    first = _settle(flat, trials[np.argmax((np.abs(flat @ trials.T) > _PARALLEL).sum(axis=0))])
+    first = _settle(flat, trials[_most_parallel(flat, trials, _PARALLEL)])
     second = _wall_normal(flat, first)
     return np.array([first, second, np.cross(first, second)])
+
+
+def _is_flat(normals: np.ndarray) -> np.ndarray:
+    return np.einsum("nd,nd->n", normals, normals) > 0
+
+
+@njit(cache=True, nogil=True)
+def _most_parallel(directions: np.ndarray, trials: np.ndarray, least_cosine: float) -> int:
+    """Which of the unit `trials` [T, 3] has the most of the unit `directions` [n, 3] along it, either way."""
+    x, y, z = directions[:, 0].copy(), directions[:, 1].copy(), directions[:, 2].copy()
+    votes = np.empty(len(trials), np.int64)
+    for trial in range(len(trials)):
+        a, b, c = trials[trial]
+        count = 0
+        for i in range(len(x)):
+            count += abs(a * x[i] + b * y[i] + c * z[i]) > least_cosine
+        votes[trial] = count
+    return int(np.argmax(votes))
 
 
 def _settle(normals: np.ndarray, direction: np.ndarray) -> np.ndarray:
@@ -108,14 +130,16 @@ def _wall_normal(normals: np.ndarray, vertical: np.ndarray) -> np.ndarray:
     x = x - (x @ vertical) * vertical
     x /= np.linalg.norm(x)
     y = np.cross(vertical, x)
-    walls = normals[normals.any(axis=1) & (np.abs(normals @ vertical) < 0.2)]
-    # Four times the angle is the same for all four walls.
-    turns = np.exp(4j * np.arctan2(walls @ y, walls @ x))
-    trials = np.exp(2j * np.pi * np.arange(45) / 45)
-    near = np.cos(4 * np.radians(6))
-    mode = trials[np.argmax(((turns[:, None] / trials).real > near).sum(axis=0))]
+    walls = normals.compress(_is_flat(normals) & (np.abs(normals @ vertical) < 0.2), axis=0)
+    # Twice the angle puts all four walls on one line, and four times the angle in one direction.
+    doubled = np.square(walls @ x + 1j * (walls @ y))
+    doubled /= np.abs(doubled)
+    trials = np.exp(1j * np.pi * np.arange(45) / 45)
+    lines = [np.column_stack([each.real, each.imag, np.zeros(len(each))]) for each in (doubled, trials)]
+    mode = trials[_most_parallel(lines[0], lines[1], np.cos(2 * _SAME_WALL))] ** 2
+    turns = np.square(doubled)
     for _ in range(3):
-        mode = np.exp(1j * np.angle(turns[(turns / mode).real > near].sum()))
+        mode = np.exp(1j * np.angle(turns[(turns * mode.conjugate()).real > np.cos(4 * _SAME_WALL)].sum()))
     angle = np.angle(mode) / 4
     return np.cos(angle) * x + np.sin(angle) * y
 
@@ -148,21 +172,23 @@ def _floor_scores(sketch: Sketch, directions: np.ndarray) -> np.ndarray:
     heights -= np.array([floor_level(*side) for side in zip(heights, is_level, strict=True)])[:, None]
     room_heights = np.maximum(robust_bounds(heights.T)[1], 1)
     covered = np.zeros(6)
-    for side in range(6):
-        columns = grid_cells(np.delete(heights[:3], side % 3, axis=0).T, 4)
-        on_floor = is_level[side] & (np.abs(heights[side]) < 2)
-        covered[side] = len(np.unique(columns[on_floor])) / (columns.max() + 1)
+    for axis in range(3):
+        columns = grid_cells(np.delete(heights[:3], axis, axis=0).T, 4)
+        for side in (axis, axis + 3):
+            on_floor = is_level[side] & (np.abs(heights[side]) < 2)
+            covered[side] = np.count_nonzero(np.bincount(columns[on_floor])) / (columns.max() + 1)
 
     is_furniture = (heights[covered > 0.15] > 1.5).all(axis=0)
     scores = np.sqrt((covered + 0.01) * room_heights.min() / room_heights)
     if is_furniture.sum() < 0.02 * len(is_furniture):
         return scores
-    furniture = sketch.points[is_furniture]
-    pieces = linked_groups(len(furniture), KDTree(furniture).query_pairs(1.8, output_type="ndarray"))
-    for side, height in enumerate(heights[:, is_furniture]):
-        standing = np.isin(pieces, pieces[height < 4]).mean()
+    furniture = KDTree(sketch.points[is_furniture], balanced_tree=False, compact_nodes=False)
+    pieces = linked_groups(furniture.n, furniture.query_pairs(1.8, output_type="ndarray"))
+    sizes, is_flat = np.bincount(pieces), _is_flat(sketch.normals)[is_furniture]
+    for side, height in enumerate(heights.compress(is_furniture, axis=1)):
+        standing = sizes[np.unique(pieces[height < 4])].sum() / len(pieces)
         # Walls inside the outline are as high as they are low, so tops and rounded things count for more.
-        is_wall = sketch.normals[is_furniture].any(axis=1) & ~is_level[side, is_furniture]
+        is_wall = is_flat & ~is_level[side][is_furniture]
         lowness = 1 - np.average(
             np.clip(height / room_heights[side], 0, 1), weights=np.where(is_wall, 0.2, 1)
         )

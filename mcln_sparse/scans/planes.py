@@ -10,7 +10,8 @@ _Vector = tuple[float, float, float]
 def fit_planes(xyz: np.ndarray, neighbours: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Unit normals [N, 3] and the share of the variance along them [N], of rows [N, k] of float64 [V, 3]."""
     count, k = neighbours.shape
-    normals, roughness = np.empty((count, 3)), np.empty(count)
+    covariances, normals, roughness = np.empty((count, 6)), np.empty((count, 3)), np.empty(count)
+    # Three short loops let the processor work on several points at once, and one long loop does not.
     for point in range(count):
         # Sums about a point of the patch keep their digits far from the origin.
         first = neighbours[point, 0]
@@ -24,8 +25,14 @@ def fit_planes(xyz: np.ndarray, neighbours: np.ndarray) -> tuple[np.ndarray, np.
         xx, yy, zz = k * xx - sx * sx, k * yy - sy * sy, k * zz - sz * sz
         xy, xz, yz = k * xy - sx * sy, k * xz - sx * sz, k * yz - sy * sz
         scale = 1 / max(xx + yy + zz, 1e-300)
-        xx, xy, xz, yy, yz, zz = xx * scale, xy * scale, xz * scale, yy * scale, yz * scale, zz * scale
-        least = roughness[point] = _least_eigenvalue(xx, xy, xz, yy, yz, zz)
+        for entry, value in enumerate((xx, xy, xz, yy, yz, zz)):
+            covariances[point, entry] = value * scale
+    for point in range(count):
+        xx, xy, xz, yy, yz, zz = covariances[point]
+        roughness[point] = _least_eigenvalue(xx, xy, xz, yy, yz, zz)
+    for point in range(count):
+        xx, xy, xz, yy, yz, zz = covariances[point]
+        least = roughness[point]
         normal = _perpendicular((xx - least, xy, xz), (xy, yy - least, yz), (xz, yz, zz - least))
         normals[point, 0], normals[point, 1], normals[point, 2] = normal
     return normals, roughness

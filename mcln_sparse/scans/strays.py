@@ -34,8 +34,12 @@ def room_points(sample: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
     counts = np.pad(counts[1:-1, 1:-1, 1:-1], 1)
     touching = np.ones((3, 3, 3), bool)
     bodies = ndimage.label(counts > len(sample) // 10_000, touching)[0]
-    sizes = np.bincount(bodies.ravel(), counts.ravel())
-    sizes[0] = 0
-    in_room = ndimage.binary_dilation((sizes > 0.03 * sizes.max())[bodies], touching)
+    filled = np.flatnonzero(bodies)
+    body_of = bodies.ravel()[filled]
+    sizes = np.bincount(body_of, counts.ravel()[filled])
+    large = filled[sizes[body_of] > 0.03 * sizes.max(initial=0)]
+    # Few cells are filled, so marking their neighbours is quicker than dilating the whole grid.
+    in_room = np.zeros((side, side, side), bool)
+    in_room.flat[large[:, None] + (np.argwhere(touching) - 1) @ [side**2, side, 1]] = True
     in_room = np.pad(in_room[1:-1, 1:-1, 1:-1], 1).ravel()
     return lambda points: in_room[cell_of(points)]

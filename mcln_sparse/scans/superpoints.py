@@ -6,6 +6,8 @@ Arithmetic is float32 as in that tool, since nearly flat surfaces are cut where 
 import numpy as np
 from numba import njit
 
+from mcln_sparse.scans.components import checked_indices, find_root, join_roots, number_components
+
 THRESHOLD = 0.01
 MIN_VERTICES = 20
 
@@ -13,7 +15,7 @@ MIN_VERTICES = 20
 def mesh_superpoints(xyz: np.ndarray, faces: np.ndarray) -> np.ndarray:
     """[V] int32, numbered from 0, for vertices [V, 3] and triangles [F, 3]."""
     xyz = np.ascontiguousarray(xyz, dtype=np.float32)
-    faces = _checked_indices(faces, len(xyz)).reshape(-1, 3)
+    faces = checked_indices(faces, len(xyz)).reshape(-1, 3)
     edges = np.take(faces, [0, 1, 0, 2, 2, 1], axis=1).reshape(-1, 2)
     return merge_graph(len(xyz), edges, edge_weights(xyz, _vertex_normals(xyz, faces), edges))
 
@@ -30,7 +32,7 @@ def merge_graph(
     From the lightest edge up, two components merge if the edge weighs no more than the last edge of
     either plus `threshold` over its size. Then those below `min_vertices` join a neighbour.
     """
-    edges = _checked_indices(edges, vertex_count)
+    edges = checked_indices(edges, vertex_count)
     weights = np.ascontiguousarray(weights, dtype=np.float32)
     order = _ascending(weights)
     return _merge(
@@ -51,13 +53,6 @@ def edge_weights(xyz: np.ndarray, normals: np.ndarray, edges: np.ndarray) -> np.
         weight = np.float32(1) - agreement
         weights[edge] = weight * weight if outwards > 0 else weight
     return weights
-
-
-def _checked_indices(indices: np.ndarray, vertex_count: int) -> np.ndarray:
-    """The compiled loops do not check bounds."""
-    if indices.size and not 0 <= indices.min() <= indices.max() < vertex_count:
-        raise ValueError(f"a vertex index lies outside the {vertex_count} vertices")
-    return np.ascontiguousarray(indices, dtype=np.int32)
 
 
 def _ascending(weights: np.ndarray) -> np.ndarray:
@@ -94,45 +89,26 @@ def _vertex_normals(xyz: np.ndarray, faces: np.ndarray) -> np.ndarray:
 
 
 @njit(cache=True, nogil=True)
-def _root(parent: np.ndarray, vertex: int) -> int:
-    while parent[vertex] != vertex:
-        parent[vertex] = parent[parent[vertex]]
-        vertex = parent[vertex]
-    return vertex
-
-
-@njit(cache=True, nogil=True)
-def _join(parent: np.ndarray, size: np.ndarray, a: int, b: int) -> int:
-    if size[a] < size[b]:
-        a, b = b, a
-    parent[b] = a
-    size[a] += size[b]
-    return a
-
-
-@njit(cache=True, nogil=True)
 def _merge(
     vertex_count: int, edges: np.ndarray, weights: np.ndarray, threshold: np.float32, min_vertices: int
 ) -> np.ndarray:
+    """Overwrites `edges`."""
     parent = np.arange(vertex_count, dtype=np.int32)
     size = np.ones(vertex_count, np.int32)
     limit = np.full(vertex_count, threshold, np.float32)
+    refused = 0
     for edge in range(len(edges)):
-        a, b = _root(parent, edges[edge, 0]), _root(parent, edges[edge, 1])
-        if a != b and weights[edge] <= min(limit[a], limit[b]):
-            joined = _join(parent, size, a, b)
+        a, b = find_root(parent, edges[edge, 0]), find_root(parent, edges[edge, 1])
+        if a == b:
+            continue
+        if weights[edge] <= min(limit[a], limit[b]):
+            joined = join_roots(parent, size, a, b)
             limit[joined] = weights[edge] + threshold / np.float32(size[joined])
-    for edge in range(len(edges)):
-        a, b = _root(parent, edges[edge, 0]), _root(parent, edges[edge, 1])
+        else:
+            edges[refused, 0], edges[refused, 1] = a, b
+            refused += 1
+    for edge in range(refused):
+        a, b = find_root(parent, edges[edge, 0]), find_root(parent, edges[edge, 1])
         if a != b and min(size[a], size[b]) < min_vertices:
-            _join(parent, size, a, b)
-
-    components = np.full(vertex_count, -1, np.int32)
-    count = 0
-    for vertex in range(vertex_count):
-        root = _root(parent, vertex)
-        if components[root] < 0:
-            components[root] = count
-            count += 1
-        components[vertex] = components[root]
-    return components
+            join_roots(parent, size, a, b)
+    return number_components(parent)

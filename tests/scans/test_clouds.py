@@ -1,9 +1,12 @@
 import numpy as np
 import pytest
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
 from mcln_sparse.scans.cloud_superpoints import cloud_superpoints
-from mcln_sparse.scans.clouds import neighbourhoods
+from mcln_sparse.scans.clouds import distinct_rows, neighbourhoods, quantiles
+from mcln_sparse.scans.components import linked_groups
 from mcln_sparse.scans.neighbours import nearest_neighbours
 from mcln_sparse.scans.superpoints import merge_graph
 
@@ -69,3 +72,26 @@ def test_leaving_out_second_copies_of_edges_changes_no_superpoint(clouds):
         edges = np.column_stack([np.repeat(np.arange(len(xyz)), ends.shape[1]), ends.ravel()])
         expected = merge_graph(len(xyz), edges, weights.ravel())
         np.testing.assert_array_equal(cloud_superpoints(xyz, rgb), expected)
+
+
+def test_distinct_rows_are_numpys(clouds):
+    for xyz in clouds:
+        signed = np.asfortranarray(np.concatenate([xyz, -xyz]))  # with -0, which equals 0
+        expected = np.sort(np.unique(signed, axis=0, return_index=True)[1])
+        np.testing.assert_array_equal(distinct_rows(signed), expected)
+    assert not len(distinct_rows(np.empty((0, 3))))
+
+
+def test_quantiles_are_numpys_and_leave_the_points_in_order(clouds):
+    shares = [0.005, 0.995, 0.5, 0, 1]
+    for values in [*clouds, *(xyz[:, 0] for xyz in clouds)]:
+        before = values.copy()
+        np.testing.assert_allclose(quantiles(values, *shares), np.quantile(values, shares, axis=0), 1e-12)
+        np.testing.assert_array_equal(values, before)
+
+
+@pytest.mark.parametrize("edges", [0, 100, 300, 2000])
+def test_linked_groups_are_scipys(edges):
+    pairs = np.random.default_rng(edges).integers(500, size=(edges, 2))
+    graph = coo_array((np.ones(edges), tuple(pairs.T)), shape=(500, 500))
+    np.testing.assert_array_equal(linked_groups(500, pairs), connected_components(graph, directed=False)[1])
