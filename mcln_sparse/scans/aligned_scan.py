@@ -10,7 +10,7 @@ from mcln_sparse.errors import UserError
 from mcln_sparse.scans.alignment import UNITS, Alignment, SceneStatistics, find_alignment, floor_area
 from mcln_sparse.scans.capture_alignment import capture_alignment
 from mcln_sparse.scans.cloud_superpoints import cloud_superpoints
-from mcln_sparse.scans.clouds import group_means, robust_bounds, some_of
+from mcln_sparse.scans.clouds import distinct_rows, group_means, robust_bounds, some_of
 from mcln_sparse.scans.density import even_groups, face_areas, measure_density, sample_surface
 from mcln_sparse.scans.orientation import nearest_axis
 from mcln_sparse.scans.points import MEAN_COLOUR
@@ -180,15 +180,15 @@ def _find_room(scan: Scan, areas: np.ndarray | None) -> tuple[np.ndarray, np.nda
         if _is_coarse(areas, areas.sum() / 20_000):
             outline = sample_surface(replace(scan, rgb=None, texture=None), areas, 200_000)[0].xyz
     outline = some_of(outline, 300_000)
-    distinct = np.unique(outline, axis=0, return_index=True)[1]  # and others write 0 0 0
+    distinct = distinct_rows(outline)  # and others write 0 0 0
     if len(distinct) < MIN_POINTS:
         raise UserError(
             f"The scan has {len(distinct):,} distinct points with finite coordinates; a room needs at least "
             f"{MIN_POINTS:,}. Export it again at full resolution."
         )
-    outline = outline[distinct]
+    outline = outline.take(distinct, axis=0)
     in_room = room_points(outline)
-    return finite & in_room(scan.xyz), outline[in_room(outline)]
+    return finite & in_room(scan.xyz), outline.compress(in_room(outline), axis=0)
 
 
 def _longest_edges(xyz: np.ndarray, faces: np.ndarray) -> np.ndarray:
