@@ -6,15 +6,21 @@ from pathlib import Path
 import numpy as np
 import tokenizers
 import torch
+from scipy.spatial.transform import Rotation
 
 from mcln_sparse.data.rooms import DATASET, VOCABULARY, generate_room
+from mcln_sparse.data.rooms.room import Room
 from mcln_sparse.data.store import Store, StoreWriter
-from mcln_sparse.scans.points import point_features, sample_vertices
+from mcln_sparse.scans.density import face_areas, sample_surface
+from mcln_sparse.scans.points import BENCHMARK_POINTS, point_features, sample_vertices
+from mcln_sparse.scans.scan import Scan
 from mcln_sparse.structures import Scene, Sentence
 
 VERTICES = 150_000
 SUPERPOINT_CELL = 0.5
 """Metres. Cutting the superpoints along this grid gives about 600 to 950 a room."""
+SENSOR_NOISE = 0.003
+"""Metres."""
 SENTENCES_PER_ROOM = 64
 WORDS = 20
 """ScanRefer's mean. The suffix and the special tokens make it 25 tokens."""
@@ -41,6 +47,18 @@ def dense_room(index: int) -> tuple[Scene, list[Sentence]]:
         more = rng.choice(filler, max(WORDS - len(sentence.text.split()), 1))
         lengthened.append(replace(sentence, text=" ".join([sentence.text, *more]), anchor_ids=()))
     return scene, lengthened
+
+
+def loose_cloud(index: int) -> np.ndarray:
+    """[50,000, 6] xyz in metres and rgb in 0-255: `dense_room`'s room, turned, tilted and shifted."""
+    room = Room("benchmark", index).scan
+    mesh = Scan(room.xyz.astype(np.float64), room.rgb, room.faces)
+    surface, _ = sample_surface(mesh, face_areas(mesh.xyz, room.faces), BENCHMARK_POINTS)
+    assert surface.rgb is not None
+    rng = np.random.default_rng(index)
+    turn = Rotation.from_euler("zx", [rng.uniform(10, 80), rng.uniform(3, 6)], degrees=True)
+    xyz = turn.apply(rng.normal(surface.xyz, SENSOR_NOISE)) + rng.uniform(5, 20, 3)
+    return rng.permutation(np.column_stack([xyz, surface.rgb]))
 
 
 def room_points(count: int) -> torch.Tensor:

@@ -1,4 +1,4 @@
-"""Full-size MCLN: a new scene, evaluation, training and training's peak memory."""
+"""Full-size MCLN: a new scene, a new cloud, evaluation, training and training's peak memory."""
 
 import resource
 import time
@@ -10,20 +10,26 @@ from statistics import median
 
 import torch
 
-from mcln_sparse.benchmark.inputs import dense_room
+from mcln_sparse.benchmark.inputs import dense_room, loose_cloud
 from mcln_sparse.data.rooms import DATASET
 from mcln_sparse.data.store import Store
 from mcln_sparse.errors import UserError
 from mcln_sparse.evaluation.overlap import OverlapProtocol
+from mcln_sparse.inference.grounder import Grounder
 from mcln_sparse.models.base import GroundingModel, Precision
 from mcln_sparse.models.mcln.model import MclnConfig
 from mcln_sparse.ops import plain_torch
+from mcln_sparse.scans.aligned_scan import align_scan
+from mcln_sparse.scans.alignment import SCANNET_STATISTICS
+from mcln_sparse.scans.scan import scan_from_array
 from mcln_sparse.training.config import Config, load_config
 from mcln_sparse.training.devices import choose_device
 from mcln_sparse.training.loading import StepBatches
 from mcln_sparse.training.stepper import Stepper
 
 MEMORY_BATCH = 16
+NEW_ROOMS = 6
+"""The first warms up."""
 
 
 @dataclass(frozen=True)
@@ -77,8 +83,26 @@ def time_unit() -> float:
 
 
 def time_new_scene(subject: Subject) -> float:
-    model, rooms = subject.model().eval(), [dense_room(index) for index in range(6)]
-    return subject.seconds(lambda i: model.predict(model.encode(rooms[i][0]), [rooms[i][1][0].text]), 5)
+    model, rooms = subject.model().eval(), [dense_room(index) for index in range(NEW_ROOMS)]
+    return subject.seconds(
+        lambda i: model.predict(model.encode(rooms[i][0]), [rooms[i][1][0].text]), NEW_ROOMS - 1
+    )
+
+
+def time_new_cloud(subject: Subject) -> float:
+    """One sentence through `Grounder`, which is told neither the up axis nor the unit."""
+    grounder = Grounder(subject.model().eval(), SCANNET_STATISTICS)
+    clouds = [loose_cloud(index) for index in range(NEW_ROOMS)]
+    texts = [dense_room(index)[1][0].text for index in range(NEW_ROOMS)]
+    return subject.seconds(lambda i: grounder.ground(grounder.encode(clouds[i]), texts[i]), NEW_ROOMS - 1)
+
+
+def time_preparation(subject: Subject) -> float:
+    """The part of `time_new_cloud` that comes before the network: strays, alignment and superpoints."""
+    clouds = [loose_cloud(index) for index in range(NEW_ROOMS)]
+    return subject.seconds(
+        lambda i: align_scan(scan_from_array(clouds[i]), SCANNET_STATISTICS), NEW_ROOMS - 1
+    )
 
 
 def time_evaluation(subject: Subject) -> float:

@@ -22,11 +22,15 @@ logger = logging.getLogger(__name__)
 
 TIMINGS = {
     "scene": model.time_new_scene,
+    "cloud": model.time_new_cloud,
     "evaluation": model.time_evaluation,
     "training": model.time_training,
 }
-RELEASE_UNITS = {"scene": 6.5, "evaluation": 5.7, "training": 14.4}
-"""The authors' code on 2 CPU threads, measured once outside this project (docs/performance.md)."""
+RELEASE_UNITS = {"scene": 5.5, "cloud": 5.5, "evaluation": 4.8, "training": 14.1}
+"""The authors' code at its best on 2 CPU threads, measured outside this project (docs/performance.md).
+
+It cannot prepare a cloud, so its figure for one is that of an aligned scene with its superpoints given.
+"""
 STORE_ROOMS = 12
 
 
@@ -65,16 +69,19 @@ def measure(part: str, subject: model.Subject) -> dict[str, Any]:
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
             return {"gigabytes": fresh.submit(model.peak_training_bytes, subject).result() / 1e9}
     seconds = TIMINGS[part](subject)
+    times = {"seconds": seconds}
+    if part == "cloud":
+        times["preparation_seconds"] = model.time_preparation(subject)
     if subject.device != "cpu":
         baseline = TIMINGS[part](replace(subject, precision="fp32", baseline=True))
-        return {"seconds": seconds, "baseline": "plain torch fp32", "speedup": baseline / seconds}
-    units = seconds / model.time_unit()  # anew, as a shared machine's speed drifts
-    return {
-        "seconds": seconds,
-        "units": units,
-        "baseline": "the release",
-        "speedup": RELEASE_UNITS[part] / units,
-    }
+        return {**times, "baseline": "plain torch fp32", "speedup": baseline / seconds}
+    unit = model.time_unit()  # anew, as a shared machine's speed drifts
+    units = {name.replace("seconds", "units"): value / unit for name, value in times.items()}
+    return {**times, **units, "baseline": "the release", "speedup": RELEASE_UNITS[part] / units["units"]}
+
+
+def _time_cells(row: dict[str, Any], share: float = 1) -> list[str]:
+    return [f"{1000 * share * row['seconds']:.1f}", f"{share * row['units']:.2f}" if "units" in row else "-"]
 
 
 def describe(results: dict[str, Any]) -> str:
@@ -89,9 +96,12 @@ def describe(results: dict[str, Any]) -> str:
                 f"{row['config']} trains {model.MEMORY_BATCH} sentences in {row['gigabytes']:.1f} GB"
             )
         else:
-            units = f"{row['units']:.2f}" if "units" in row else "-"
-            figures = [f"{1000 * row['seconds']:.1f}", units, f"{row['speedup']:.1f}x"]
+            figures = [*_time_cells(row), f"{row['speedup']:.1f}x"]
             rows.append([row["work"], row["config"], *figures, row["baseline"]])
+            if "preparation_seconds" in row:
+                share = row["preparation_seconds"] / row["seconds"]
+                for name, part in (("preparation", share), ("network", 1 - share)):
+                    rows.append([f"  {name}", row["config"], *_time_cells(row, part), "-", "-"])
     tables = [rows]
     names = ("subject", "points", "work", "engine", "precision")
     tables.append([[*names, "ms", "speed-up", "over"]])

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from mcln_sparse.cli.options import add_device_options
 
-PARTS = ("scene", "evaluation", "training", "memory", "engines")
+PARTS = ("scene", "cloud", "evaluation", "training", "memory", "engines")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
