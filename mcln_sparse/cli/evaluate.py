@@ -13,7 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--dataset",
-        help="scanrefer, scanrefer_wo_name, nr3d, sr3d, own or rooms (default: the one RUN was trained on)",
+        help="scanrefer, scanrefer_wo_name, nr3d, sr3d, own, own_NAME or rooms (default: the one in RUN)",
     )
     parser.add_argument("--split", default="val", help="default: %(default)s")
     parser.add_argument("--protocol", choices=("official", "paper"), default="official")

@@ -20,6 +20,17 @@ def add_data_options(parser: argparse.ArgumentParser) -> None:
     source.add_argument("--demo", action="store_true", help="train at laptop size on the built-in rooms")
 
 
+def add_text_encoder_option(parser: argparse.ArgumentParser) -> None:
+    """For commands without a config. It is spelt as `train` spells the config's field."""
+    parser.add_argument(
+        "--model.text.name",
+        dest="text_encoder",
+        default=defaults.TEXT_ENCODER,
+        metavar="DIR",
+        help="a folder that holds RoBERTa, for a machine without the network (default: %(default)s)",
+    )
+
+
 def add_device_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--device", help="cpu, cuda or cuda:N (default: a GPU if there is one)")
     parser.add_argument(

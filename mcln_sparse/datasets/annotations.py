@@ -1,13 +1,15 @@
-"""Readers for the sentences of ScanRefer, Nr3D and Sr3D. Each returns every row, in the file's order."""
+"""Readers for the sentences of ScanRefer, Nr3D and Sr3D. Each returns the sound rows, in their order."""
 
 import csv
 import io
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from mcln_sparse.datasets import row_faults
 from mcln_sparse.errors import UserError
 from mcln_sparse.structures import Sentence
 from mcln_sparse.text.normalise import normalise
@@ -17,7 +19,16 @@ _Row = dict[str, Any]
 _COLUMNS = ("scan_id", "target_id", "instance_type", "utterance")
 _TRUTH = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
-_MAX_PROBLEMS_SHOWN = 50
+WITHOUT_NAMES = "_wo_obj_name"
+"""Marks the name of a ScanRefer file in which the word "object" stands for each target's name."""
+
+
+class NotASplitError(UserError):
+    """A JSON file that holds something other than a list of descriptions."""
+
+
+class _ShortRowError(ValueError):
+    """A row with fewer cells than its header."""
 
 
 def read_scanrefer(path: Path) -> list[Sentence]:
@@ -29,20 +40,21 @@ def read_scanrefer(path: Path) -> list[Sentence]:
             f"{path} is not valid JSON ({error}). Download it again, or save it as UTF-8."
         ) from None
     if not isinstance(rows, list):
-        raise UserError(
+        raise NotASplitError(
             f"{path} must hold a JSON list with one object for each description, as ScanRefer's do."
         )
-    return _convert(path, enumerate(rows, 1), _scanrefer_sentence)
+    names_hidden = WITHOUT_NAMES in Path(path).stem
+    return _convert(path, enumerate(rows, 1), partial(_scanrefer_sentence, names_hidden=names_hidden))
 
 
 def read_nr3d(path: Path) -> list[Sentence]:
     """Read Nr3D's table. `ann_id` counts its sentences from 0."""
-    return _convert(path, _table_rows(path, _COLUMNS), _referit_sentence)
+    return _read_table(path, _COLUMNS)
 
 
 def read_sr3d(path: Path) -> list[Sentence]:
     """Read Sr3D's or Sr3D+'s table. `ann_id` counts its sentences from 0."""
-    return _convert(path, _table_rows(path, (*_COLUMNS, "anchor_ids")), _referit_sentence)
+    return _read_table(path, (*_COLUMNS, "anchor_ids"))
 
 
 def _read(path: Path) -> bytes:
@@ -55,29 +67,30 @@ def _read(path: Path) -> bytes:
 def _convert(
     path: Path, rows: Iterable[tuple[int, Any]], convert: Callable[[Any], Sentence]
 ) -> list[Sentence]:
-    sentences, problems = [], []
+    sentences, faults, ends_badly = [], [], False
     for number, row in rows:
         try:
             sentences.append(convert(row))
-        except ValueError as problem:
-            problems.append(f"  row {number}: {problem}")
-    if problems:
-        hidden = len(problems) - _MAX_PROBLEMS_SHOWN
-        shown = problems[:_MAX_PROBLEMS_SHOWN] + [f"  and {hidden} more"] * (hidden > 0)
-        raise UserError("\n".join([f"Correct or remove these rows of {path}, or download it again:", *shown]))
+            ends_badly = False
+        except ValueError as fault:
+            faults.append(f"row {number}: {fault}")
+            ends_badly = isinstance(fault, _ShortRowError)
+    # A table that ends within a row was cut short, and may have lost any number of others.
+    if faults and (ends_badly or not row_faults.are_few(len(faults), len(faults) + len(sentences))):
+        raise row_faults.refusal(path, faults)
+    row_faults.report(path, faults, "left out")
     return sentences
 
 
-def _scanrefer_sentence(row: object) -> Sentence:
+def _scanrefer_sentence(row: object, names_hidden: bool) -> Sentence:
     if not isinstance(row, dict):
         raise ValueError("it is not a JSON object")
     text, tokens = row.get("description"), row.get("token") or []
     if not (isinstance(tokens, list) and all(isinstance(token, str) for token in tokens)):
         raise ValueError("token is not a list of words")
-    # Published models read `token`, and edited copies of the file may change nothing else.
-    joined = " ".join(tokens)
-    if tokens and not (isinstance(text, str) and normalise(text).words == normalise(joined).words):
-        text = joined
+    if tokens:
+        joined = " ".join(tokens)
+        text = _agreed_text(text, joined, names_hidden) if isinstance(text, str) else joined
     if not isinstance(text, str):
         raise ValueError("it has neither a description nor a token list")
     return Sentence(
@@ -88,6 +101,37 @@ def _scanrefer_sentence(row: object) -> Sentence:
         object_name=_class_name(row.get("object_name") or ""),
         tokens=tuple(tokens),
     )
+
+
+def _agreed_text(description: str, joined: str, names_hidden: bool) -> str:
+    """The description, or the `token` list, which published models read, where that is split otherwise."""
+    typed, listed = normalise(description).words, normalise(joined).words
+    if typed == listed:
+        return description
+    if _letters(description) == _letters(joined):
+        return joined
+    if names_hidden:  # such a copy may have been edited in either field alone
+        return description if typed.count("object") > listed.count("object") else joined
+    raise ValueError(
+        f"its description ({description[:40]!r}) and its token list ({joined[:40]!r}) are different texts; "
+        "edit both, or remove token"
+    )
+
+
+def _letters(text: str) -> str:
+    return "".join(filter(str.isalnum, text.lower()))
+
+
+def _read_table(path: Path, required: tuple[str, ...]) -> list[Sentence]:
+    sentences = _convert(path, _table_rows(path, required), _referit_sentence)
+    # Nr3D's word lists correct the spelling, so only a majority of differences shows an edit.
+    edited = sum(_letters(s.text) != _letters("".join(s.tokens)) for s in sentences if s.tokens)
+    if edited > max(row_faults.ALWAYS_FEW, len(sentences) / 2):
+        raise UserError(
+            f"In {edited:,} of the {len(sentences):,} rows of {path}, utterance and tokens are different "
+            "texts. Models read either, so edit both, or remove the tokens column."
+        )
+    return sentences
 
 
 def _table_rows(
@@ -123,7 +167,8 @@ def _table_rows(
 def _referit_sentence(entry: tuple[int, list[str], list[str]]) -> Sentence:
     index, header, cells = entry
     if len(cells) < len(header) or any(cells[len(header) :]):
-        raise ValueError(f"it has {len(cells)} cells and the header has {len(header)}")
+        kind = _ShortRowError if len(cells) < len(header) else ValueError
+        raise kind(f"it has {len(cells)} cells and the header has {len(header)}")
     row = dict(zip(header, cells, strict=False))
     return Sentence(
         scene_id=_cell(row, "scan_id"),

@@ -9,9 +9,11 @@ from pathlib import Path
 from tqdm import tqdm
 
 from mcln_sparse.data.store import Store, StoreWriter
+from mcln_sparse.datasets import sentence_checks as checks
 from mcln_sparse.datasets.own_scans import is_own_source, own_source
 from mcln_sparse.datasets.scannet_source import is_scannet_source, scannet_source
 from mcln_sparse.datasets.source import UNLISTED, SentenceFile, Source, SourceScan
+from mcln_sparse.defaults import TEXT_ENCODER
 from mcln_sparse.errors import UserError
 from mcln_sparse.problems import Problems, some
 from mcln_sparse.structures import Roles, Sentence
@@ -19,17 +21,16 @@ from mcln_sparse.text.normalise import NORMALISER_VERSION
 from mcln_sparse.text.parser import PARSER_VERSION, parse_roles
 from mcln_sparse.text.tokens import Tokenizer
 
-_SENTENCE_PROBLEMS_SHOWN = 50
 _PARSED_TOGETHER = 1000
 
-_Labels = dict[str, tuple[str, ...]]
-"""The label of each object id, for each scan that could be read."""
 
-
-def prepare(source: str | Path, out: str | Path, workers: int | None = None) -> Store:
+def prepare(
+    source: str | Path, out: str | Path, workers: int | None = None, text_encoder: str = TEXT_ENCODER
+) -> Store:
     """Make the store `out` hold what `source` holds, doing only the work that earlier runs left.
 
     If anything in the source is unusable, one `UserError` names it all and readers of `out` see no change.
+    The tokenizer of `text_encoder` measures the sentences.
     """
     if workers is not None and workers < 1:
         raise UserError(f"The number of workers is {workers}; it must be at least 1.")
@@ -42,16 +43,14 @@ def prepare(source: str | Path, out: str | Path, workers: int | None = None) -> 
         # A file that could not be read is no sign that its sentences are meant to go.
         _refuse_to_lose(writer.path, source, set(split_of), None if problems else set(sentence_sets))
         labels = _store_scans(writer, content.scans, workers or content.default_workers, problems)
-        for file in content.sentence_files:
-            with problems.gather():
-                problems += _sentence_problems(file, split_of, labels)
+        files = _checked(content.sentence_files, split_of, labels, Tokenizer(text_encoder), problems)
         if problems:
             raise UserError(
                 f"{source} cannot be prepared:\n"
                 + "\n".join(dict.fromkeys(problems))
                 + "\nPut this right and run the command again; the scans that were sound are kept."
             )
-        _store_sentences(writer, sentence_sets)
+        _store_sentences(writer, _sentence_sets(files, split_of))
         scenes_by_split = defaultdict(list)
         for scene_id, split in split_of.items():
             scenes_by_split[split].append(scene_id)
@@ -71,7 +70,7 @@ def _open_source(root: Path, problems: Problems) -> Source:
         return scannet_source(root, problems)
     raise UserError(
         f"{root} holds neither ScanNet's scans/ folder nor a sentences.jsonl for scans of your own. "
-        "docs/data.md shows both layouts."
+        "docs/scannet.md and docs/data.md show the layouts."
     )
 
 
@@ -107,7 +106,9 @@ def _refuse_to_lose(
         )
 
 
-def _store_scans(writer: StoreWriter, scans: list[SourceScan], workers: int, problems: Problems) -> _Labels:
+def _store_scans(
+    writer: StoreWriter, scans: list[SourceScan], workers: int, problems: Problems
+) -> checks.Labels:
     def store(scan: SourceScan) -> tuple[str, ...] | UserError:
         if not writer.has_scene(scan.scene_id, scan.stamp):
             try:
@@ -132,37 +133,24 @@ def _store_scans(writer: StoreWriter, scans: list[SourceScan], workers: int, pro
     return labels
 
 
-def _sentence_problems(file: SentenceFile, split_of: dict[str, str], labels: _Labels) -> list[str]:
-    if not file.sentences:
-        return [f"{file.path} holds no sentence. Fill it or remove it."]
-    problems = []
-    for scene_id, count in Counter(sentence.scene_id for sentence in file.sentences).items():
-        subject = f"{file.path} has {count} sentence{'s' * (count > 1)} about the scan {scene_id}"
-        if scene_id not in split_of:
-            problems.append(f"{subject}, which is not in the source. Add the scan or remove them.")
-        elif file.split is None and split_of[scene_id] == UNLISTED:
-            problems.append(
-                f"{subject}, whose split is unknown. Add ScanNet's scannetv2_train.txt and scannetv2_val.txt."
-            )
-
-    faults = Tokenizer().check([sentence.text for sentence in file.sentences])
-    for index, sentence in enumerate(file.sentences):
-        names = labels.get(sentence.scene_id)
-        objects_are_hidden = names == () and (file.split or "").startswith("test")
-        if names is not None and not objects_are_hidden:
-            faults += [
-                (index, f"the scan has no object {object_id}; correct or remove the sentence")
-                for object_id in (*sentence.object_ids, *sentence.anchor_ids)
-                if not (0 <= object_id < len(names) and names[object_id])
-            ]
-    for index, fault in sorted(faults)[:_SENTENCE_PROBLEMS_SHOWN]:
-        sentence = file.sentences[index]
-        problems.append(
-            f"{file.path}, sentence {index + 1} ({sentence.scene_id}, {sentence.text[:40]!r}): {fault}."
-        )
-    if len(faults) > _SENTENCE_PROBLEMS_SHOWN:
-        problems.append(f"{file.path} has {len(faults) - _SENTENCE_PROBLEMS_SHOWN} more such faults.")
-    return problems
+def _checked(
+    files: list[SentenceFile],
+    split_of: dict[str, str],
+    labels: checks.Labels,
+    tokenizer: Tokenizer,
+    problems: Problems,
+) -> list[SentenceFile]:
+    usable = []
+    for file in files:
+        with problems.gather():
+            checks.check_scans_exist(file, split_of)
+        with problems.gather():
+            checks.check_held_out(file, files, split_of)
+        with problems.gather():
+            checks.check_names(file, labels)
+        with problems.gather():
+            usable.append(checks.usable_rows(file, labels, tokenizer))
+    return usable
 
 
 def _store_sentences(writer: StoreWriter, sets: dict[tuple[str, str], list[Sentence]]) -> None:

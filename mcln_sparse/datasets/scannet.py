@@ -2,13 +2,16 @@
 
 import json
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
+from mcln_sparse.errors import UserError
 from mcln_sparse.pickles import load_pickled_npy
 from mcln_sparse.problems import Problems, reading
+from mcln_sparse.scans.box_checks import misplaced_boxes
 from mcln_sparse.scans.superpoints import mesh_superpoints
 from mcln_sparse.structures import Detections, Scene, Vocabulary
 
@@ -57,9 +60,10 @@ class ScanNetScan:
         if self.vocabulary and self.detector_file:
             with problems.gather():
                 detections = read_detections(self.detector_file, self.vocabulary)
-        if self.vocabulary and labels and self.classifier_guesses is not None:
+        if self.vocabulary and objects and labels and self.classifier_guesses is not None:
             with problems.gather(), reading(self.classifier_file, f"Check its entry for {self.folder.name}."):
-                predicted = place_guesses(self.classifier_guesses, labels, self.vocabulary)
+                listed = [label for label, _ in objects]
+                predicted = place_guesses(self.classifier_guesses, labels, self.vocabulary, listed)
         problems.raise_any()
 
         assert mesh is not None
@@ -67,6 +71,12 @@ class ScanNetScan:
         # One large product would wake BLAS's threads, which compete with the other workers.
         blocks = np.array_split(xyz.astype(np.float64), len(xyz) // 8192 + 1)
         aligned = np.concatenate([block @ alignment[:3, :3].T for block in blocks]) + alignment[:3, 3]
+        if detections and (sign := misplaced_boxes(detections.boxes, aligned)):
+            frame = "aligned by its axisAlignment" if self.labelled else "in its raw coordinates"
+            raise UserError(
+                f"The detections in {self.detector_file} do not lie on {self.folder.name}: {sign}. They must "
+                f"be corners (min, max), in metres, on that scan {frame}."
+            )
         return Scene(
             scene_id=self.folder.name,
             xyz=aligned.astype(np.float32),
@@ -132,15 +142,19 @@ def read_objects(path: Path) -> list[tuple[str, frozenset[int]]]:
     with reading(path):
         groups = sorted(json.loads(path.read_bytes())["segGroups"], key=lambda group: int(group["objectId"]))
         objects: list[tuple[str, frozenset[int]]] = []
-        seen = set()
+        seen: set[frozenset[int]] = set()
+        twice = []
         for group in groups:
             object_id, segments = int(group["objectId"]), frozenset(map(int, group["segments"]))
+            if object_id == len(objects) - 1 and segments in seen:  # listed again under its own id
+                twice.append(objects[-1][0])
+                continue
             if not len(objects) <= object_id <= np.iinfo(np.int16).max:
                 raise ValueError(f"the objectId {object_id} is used twice or is out of range")
             objects += [("", frozenset())] * (object_id - len(objects))
             objects.append((str(group["label"]) or "object", frozenset() if segments in seen else segments))
             seen.add(segments)
-    return objects
+    return objects + [(label, frozenset()) for label in twice]
 
 
 def label_vertices(
@@ -178,21 +192,26 @@ def read_detections(path: Path, vocabulary: Vocabulary) -> Detections:
     )
 
 
-def place_guesses(guesses: list[int], labels: list[str], vocabulary: Vocabulary) -> np.ndarray:
+def place_guesses(
+    guesses: list[int], labels: list[str], vocabulary: Vocabulary, listed: Sequence[str] = ()
+) -> np.ndarray:
     """[objects] int64: a classifier's class for each object id, or -1.
 
-    The guesses that are not -1 belong, in order, to the objects whose label has a class. Where the two
-    counts differ, each guess belongs to the id of its position.
+    The guesses that are not -1 belong, in order, to the objects whose label has a class: among those that
+    were kept (`labels`), or else among all that the scan's file lists (`listed`), repeats included. Where
+    neither count fits, each guess belongs to the id of its position. A dropped object's guess is ignored.
     """
     values = np.fromiter(guesses, np.int64)
     if ((values < -1) | (values >= len(vocabulary.names))).any():
         raise ValueError(f"a class lies outside -1 to {len(vocabulary.names) - 1}")
-    owners = np.flatnonzero(values >= 0)
-    classified = np.flatnonzero([label in vocabulary.class_of for label in labels[:_CLASSIFIED_OBJECTS]])
-    if len(classified) == len(owners):
-        owners = classified
-    elif (owners >= len(labels)).any():
-        raise ValueError(f"it has a class for object {owners[-1]} of a scan with {len(labels)} objects")
-    predicted = np.full(len(labels), -1, np.int64)
+    owners, count = np.flatnonzero(values >= 0), max(len(labels), len(listed))
+    for names in (labels, listed):
+        classified = np.flatnonzero([name in vocabulary.class_of for name in names[:_CLASSIFIED_OBJECTS]])
+        if len(classified) == len(owners):
+            owners = classified
+            break
+    if (owners >= count).any():
+        raise ValueError(f"it has a class for object {owners[-1]} of a scan with {count} objects")
+    predicted = np.full(count, -1, np.int64)
     predicted[owners] = values[values >= 0]
-    return predicted
+    return np.where([bool(label) for label in labels], predicted[: len(labels)], -1)

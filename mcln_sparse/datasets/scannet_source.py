@@ -4,10 +4,22 @@ import json
 import logging
 import os
 from pathlib import Path
-from typing import Any
 
-from mcln_sparse.datasets.annotations import read_nr3d, read_scanrefer, read_sr3d
+from mcln_sparse.datasets.annotations import (
+    WITHOUT_NAMES,
+    NotASplitError,
+    read_nr3d,
+    read_scanrefer,
+    read_sr3d,
+)
 from mcln_sparse.datasets.scannet import ScanNetScan
+from mcln_sparse.datasets.scannet_layout import (
+    REFERIT3D_FOLDERS,
+    SCAN_FOLDERS,
+    SCANNET_FOLDERS,
+    SCANREFER_FOLDERS,
+    Layout,
+)
 from mcln_sparse.datasets.source import UNLISTED, SentenceFile, Source, SourceScan, stamp_of
 from mcln_sparse.datasets.vocabulary import scannet_vocabulary
 from mcln_sparse.problems import Problems, reading, some
@@ -16,34 +28,35 @@ from mcln_sparse.structures import Vocabulary
 logger = logging.getLogger(__name__)
 
 _SCANREFER_PREFIX = "ScanRefer_filtered_"
-_SPLITS = ("train", "val")
+_SPLITS = ("train", "val", "test")
 _MAX_DEFAULT_WORKERS = 8
 
 
 def is_scannet_source(root: Path) -> bool:
-    return (root / "scans").is_dir() or (root / "scans_test").is_dir()
+    return any((root / name).is_dir() for name in SCAN_FOLDERS)
 
 
 def scannet_source(root: Path, problems: Problems) -> Source:
-    vocabulary = None
+    layout, vocabulary = Layout(root), None
     with problems.gather():
-        vocabulary = scannet_vocabulary(root / "scannetv2-labels.combined.tsv")
-    sentence_files = _sentence_files(root, problems)
+        vocabulary = scannet_vocabulary(layout.scannet_file("scannetv2-labels.combined.tsv"))
+    sentence_files = _sentence_files(layout, problems)
     # A scan in both folders keeps its labels.
     folders = {
         folder.name: folder
-        for parent in ("scans_test", "scans")
+        for parent in reversed(SCAN_FOLDERS)
         for folder in sorted(root.glob(f"{parent}/[!.]*"))
         if not folder.is_file()
     }
     if not folders:
         problems.append(f"{root / 'scans'} holds no scan. Each needs a folder, such as scans/scene0000_00.")
-    splits = _splits(root, folders, sentence_files, problems)
-    detector_files = {path.stem: path for path in sorted(root.glob("group_free_pred_bboxes/*/*.npy"))}
-    classifier_file, guesses = root / "cls_results.json", {}
+    splits = _splits(layout, folders, sentence_files, problems)
+    detector_files = layout.detector_files(list(splits))
+    classifier_file, guesses = layout.scannet_file("cls_results.json"), {}
     if classifier_file.exists():
         with problems.gather():
             guesses = _read_guesses(classifier_file)
+    layout.report()
 
     classes = stamp_of([], vocabulary and vars(vocabulary))
     scans = []
@@ -51,7 +64,7 @@ def scannet_source(root: Path, problems: Problems) -> Source:
         detector_file = detector_files.get(scene_id)
         scan = ScanNetScan(
             folder=folders[scene_id],
-            labelled=split != "test",
+            labelled=split != "test" or _has_objects(folders[scene_id]),
             vocabulary=vocabulary,
             detector_file=detector_file,
             classifier_file=classifier_file,
@@ -71,26 +84,41 @@ def scannet_source(root: Path, problems: Problems) -> Source:
     )
 
 
-def _sentence_files(root: Path, problems: Problems) -> list[SentenceFile]:
-    found: list[tuple[Path, str, str | None, Any]] = []
-    for path in sorted(root.glob(f"ScanRefer/{_SCANREFER_PREFIX}*.json")):
-        split, _, edit = path.stem.removeprefix(_SCANREFER_PREFIX).partition("_wo_obj_name")
-        dataset = "scanrefer_wo_name" if "_wo_obj_name" in path.stem else "scanrefer"
-        found.append((path, dataset, split + edit, read_scanrefer))
-    for dataset, read in (("nr3d", read_nr3d), ("sr3d", read_sr3d), ("sr3d+", read_sr3d)):
-        found += [(path, dataset, None, read) for path in root.glob(f"ReferIt3D/{dataset}.csv")]
-    if not found:
-        logger.warning("%s has no ScanRefer/%s*.json and no ReferIt3D/*.csv.", root, _SCANREFER_PREFIX)
-
-    files = []
-    for path, dataset, split_name, read in found:
+def _sentence_files(layout: Layout, problems: Problems) -> list[SentenceFile]:
+    files, known_problems = [], len(problems)
+    for path in layout.find(SCANREFER_FOLDERS, f"{_SCANREFER_PREFIX}*.json"):
+        name = path.stem[len(_SCANREFER_PREFIX) :]
+        dataset = "scanrefer_wo_name" if WITHOUT_NAMES in name else "scanrefer"
+        split = name.replace(WITHOUT_NAMES, "")
         with problems.gather():
-            files.append(SentenceFile(path=path, dataset=dataset, split=split_name, sentences=read(path)))
+            try:
+                rows = read_scanrefer(path)
+            except NotASplitError:
+                if split in _SPLITS:
+                    raise
+                layout.used.remove(path)  # such as ScanRefer's own ..._organized.json
+                continue
+            files.append(
+                SentenceFile(path=path, dataset=dataset, split=split, sentences=rows, published=True)
+            )
+    for dataset, read in (("nr3d", read_nr3d), ("sr3d", read_sr3d), ("sr3d+", read_sr3d)):
+        for path in layout.find(REFERIT3D_FOLDERS, f"{dataset}.csv"):
+            with problems.gather():
+                rows = read(path)
+                files.append(
+                    SentenceFile(path=path, dataset=dataset, split=None, sentences=rows, published=True)
+                )
+    if not files and len(problems) == known_problems:
+        logger.warning("%s has no ScanRefer/%s*.json and no ReferIt3D/*.csv.", layout.root, _SCANREFER_PREFIX)
     return files
 
 
+def _has_objects(folder: Path) -> bool:
+    return folder.parent.name == "scans" and (folder / f"{folder.name}.aggregation.json").exists()
+
+
 def _splits(
-    root: Path, folders: dict[str, Path], sentence_files: list[SentenceFile], problems: Problems
+    layout: Layout, folders: dict[str, Path], sentence_files: list[SentenceFile], problems: Problems
 ) -> dict[str, str]:
     """Each scan's split: from ScanNet's lists and in their order, else from ScanRefer's files.
 
@@ -98,19 +126,23 @@ def _splits(
     """
     listed: dict[str, str] = {}
     for split in _SPLITS:
-        for path in root.glob(f"scannetv2_{split}.txt"):
+        for path in layout.find(SCANNET_FOLDERS, f"scannetv2_{split}.txt"):
             with problems.gather(), reading(path):
                 scene_ids = path.read_text(encoding="utf-8-sig").split()
                 if both := sorted(listed.keys() & scene_ids):
-                    raise ValueError(f"{both[0]} is also in scannetv2_train.txt")
+                    raise ValueError(f"{both[0]} is also in scannetv2_{listed[both[0]]}.txt")
                 listed |= dict.fromkeys(scene_ids, split)
-    if absent := [scene_id for scene_id in listed if scene_id not in folders]:
-        logger.warning("The split lists name scans that %s lacks: %s", root / "scans", some(absent))
+    if absent := [
+        scene_id for scene_id, split in listed.items() if scene_id not in folders and split != "test"
+    ]:
+        logger.warning("The split lists name scans that %s lacks: %s", layout.root / "scans", some(absent))
 
-    for file in sentence_files:
-        if file.split in _SPLITS:
-            for sentence in file.sentences:
-                listed.setdefault(sentence.scene_id, file.split)
+    # Training comes first, so that a scan in two files is never taken for a test scan without labels.
+    for split in _SPLITS:
+        for file in sentence_files:
+            if file.split == split:
+                for sentence in file.sentences:
+                    listed.setdefault(sentence.scene_id, split)
     split_of_room = {_room(scene_id): split for scene_id, split in listed.items()}
     splits = {scene_id: split for scene_id, split in listed.items() if scene_id in folders}
     for scene_id, folder in folders.items():

@@ -27,6 +27,8 @@ class SentenceFile:
     split: str | None
     """None if each sentence belongs to the split of its scan."""
     sentences: list[Sentence]
+    published: bool = False
+    """A benchmark's file, which its user cannot be asked to correct for the sake of a few rows."""
 
 
 @dataclass(frozen=True, kw_only=True)

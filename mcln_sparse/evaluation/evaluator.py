@@ -23,6 +23,11 @@ class Evaluation:
         self.protocol = PROTOCOLS[answers](protocol, dataset, store.vocabulary)
         self.validation_protocol = VALIDATION_PROTOCOLS[answers](protocol, dataset, store.vocabulary)
         self.sentences = self.protocol.select(store.sentences(dataset, split))
+        if odd := sum(len(sentence.object_ids) != 1 for sentence in self.sentences):
+            raise UserError(
+                f"{odd:,} sentences of {dataset}'s {split} split have no target or several, and only "
+                "sentences with exactly one can be scored so far. Choose another data set."
+            )
         if not self.sentences:
             raise UserError(
                 f"No sentence of {dataset}'s {split} split passes the {protocol} protocol's filters."

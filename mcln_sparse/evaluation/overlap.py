@@ -9,6 +9,7 @@ import torch
 from mcln_sparse import ops
 from mcln_sparse.datasets.referit3d import select_rows
 from mcln_sparse.evaluation.metrics import mask_iou, overlap_figures
+from mcln_sparse.evaluation.placement import PlacedScene
 from mcln_sparse.evaluation.protocol import Metrics, Outcome, Protocol
 from mcln_sparse.evaluation.subsets import ORDER, official_subsets, paper_subsets
 from mcln_sparse.models.base import GroundingModel
@@ -36,7 +37,8 @@ class OverlapProtocol(Protocol):
 
     def judge(self, model: GroundingModel, scene: Scene, sentences: Sequence[Sentence]) -> list[Outcome]:
         paper = self.name == "paper"
-        encoded, predict = model.encode(scene), model.predict_as_published if paper else model.predict
+        placed = PlacedScene(scene)
+        encoded, predict = model.encode(placed.scene), model.predict_as_published if paper else model.predict
         if scene.instances is not None:
             scored = sample_vertices(len(scene.xyz), BENCHMARK_POINTS) if paper else slice(None)
             instances = scene.instances[scored]
@@ -48,7 +50,7 @@ class OverlapProtocol(Protocol):
         for start in range(0, len(sentences), CHUNK):
             chunk = sentences[start : start + CHUNK]
             for sentence, prediction in zip(chunk, predict(encoded, [s.text for s in chunk]), strict=True):
-                answer = prediction.candidates[0]
+                answer = placed.restore(prediction).candidates[0]
                 box = mask = None
                 if scene.instances is not None:
                     box = float(ops.box_iou(torch.from_numpy(answer.box), true_boxes[sentence.object_id]))
@@ -96,7 +98,7 @@ class OverlapProtocol(Protocol):
                 "3DIE",
             ]
         ]
-        for name, subset in {"overall": metrics, **metrics["subsets"]}.items():
+        for name, subset in [("overall", metrics), *metrics["subsets"].items()]:
             box, mask = subset["box"], subset["mask"]
             values = [
                 *box.values(),

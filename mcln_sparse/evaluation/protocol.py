@@ -20,7 +20,7 @@ class Outcome:
 
     sentence: Sentence
     box: np.ndarray
-    """[6], aligned frame."""
+    """[6], in the stored scan's frame."""
     score: float
     measures: dict[str, Any]
     """JSON values such as `box_iou`. None where the scan has no labels."""
@@ -52,7 +52,12 @@ class Protocol(ABC):
     def table(self, metrics: Metrics) -> str: ...
 
     def summarise(self, outcomes: Sequence[Outcome]) -> Metrics:
+        # Where a data set names a subset as the benchmarks do, such as "hard", its own meaning holds.
+        own = {name for outcome in outcomes for name in outcome.sentence.subsets}
         present = {name for outcome in outcomes for name in outcome.subsets}
         names = [name for name in ORDER if name in present] + sorted(present.difference(ORDER))
-        subsets = {name: self.figures([o for o in outcomes if name in o.subsets]) for name in names}
+        subsets = {
+            name: self.figures([o for o in outcomes if name in (o.sentence if name in own else o).subsets])
+            for name in names
+        }
         return self.figures(outcomes) | {"subsets": subsets}

@@ -11,7 +11,7 @@ import numpy as np
 from mcln_sparse.errors import UserError
 from mcln_sparse.problems import reading
 from mcln_sparse.scans.aligned_scan import AlignedScan
-from mcln_sparse.scans.clouds import some_of
+from mcln_sparse.scans.box_checks import misplaced_boxes
 from mcln_sparse.scans.points import box_around, box_corners
 from mcln_sparse.structures import Detections
 
@@ -29,13 +29,8 @@ class GivenBoxes:
 
     def in_scene(self, scan: AlignedScan) -> Detections:
         boxes = box_around(scan.alignment.to_aligned(self.corners)).astype(np.float32)
-        xyz = some_of(scan.scene.xyz, 20_000)
-        empty = sum(not (np.abs(xyz - box[:3]) < box[3:] / 2 + 0.05).all(axis=1).any() for box in boxes)
-        if empty > len(boxes) / 2:
-            raise UserError(
-                f"{empty} of the {len(boxes)} boxes hold none of the scan's points. "
-                "Give --boxes in the scan file's own frame and unit."
-            )
+        if sign := misplaced_boxes(boxes, scan.scene.xyz):
+            raise UserError(f"{sign}. Give --boxes in the scan file's own frame and unit.")
         return Detections(boxes, self.classes)
 
 

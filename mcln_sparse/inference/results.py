@@ -10,6 +10,7 @@ from mcln_sparse.data.store import Store
 from mcln_sparse.defaults import PAGE_CANDIDATES
 from mcln_sparse.errors import UserError
 from mcln_sparse.evaluation.evaluator import Evaluation
+from mcln_sparse.evaluation.placement import PlacedScene
 from mcln_sparse.evaluation.protocol import Outcome
 from mcln_sparse.evaluation.reports import write_predictions, write_submission
 from mcln_sparse.files import write_json
@@ -58,7 +59,7 @@ def evaluate_run(
     title = f"{run.weights_path(which)} on {dataset} {split}, in {model.precision}"
     lines = [title, evaluation.protocol.table(metrics), "", f"Figures: {out / 'metrics.json'}"]
     if (dataset, split) == ("scanrefer", "test"):
-        write_submission(out / "submission.zip", outcomes)
+        write_submission(out / "submission.zip", outcomes, store.vocabulary)
         lines.append(f"For the ScanRefer server: {out / 'submission.zip'}")
     write_page(
         out / "results.html", f"{run.path.name} on {dataset} {split}", sample_views(model, store, outcomes)
@@ -75,7 +76,9 @@ def sample_views(model: GroundingModel, store: Store, outcomes: Sequence[Outcome
         own = [outcome for outcome in outcomes if outcome.sentence.scene_id == scene.scene_id]
         shuffled = [own[i] for i in rng.permutation(len(own))]
         shown = [o for hit in (True, False) for o in [o for o in shuffled if o.hit == hit][:PAGE_EXAMPLES]]
-        predictions = model.predict(model.encode(scene), [o.sentence.text for o in shown], PAGE_CANDIDATES)
+        placed = PlacedScene(scene)
+        texts = [outcome.sentence.text for outcome in shown]
+        predictions = map(placed.restore, model.predict(model.encode(placed.scene), texts, PAGE_CANDIDATES))
         answers = [
             Answer(outcome.sentence.text, prediction, truth(scene, outcome), note(scene, outcome))
             for outcome, prediction in zip(shown, predictions, strict=True)

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from mcln_sparse.errors import UserError
-from mcln_sparse.text.tokens import Tokenizer
+from mcln_sparse.text.tokens import OFFLINE_REMEDY, Tokenizer
 
 TEXT_WIDTH = 768
 PAD_ID = 1
@@ -40,10 +40,7 @@ def load_roberta(config: TextEncoderConfig) -> Any:
             return model.requires_grad_(False).eval()
         except OSError as error:
             cause = error
-    raise UserError(
-        f"Cannot load the text encoder {config.name!r}. Run `mcln doctor --download` once on a machine "
-        "with internet access and the same home folder, or point HF_HOME at a copy of that cache."
-    ) from cause
+    raise UserError(f"Cannot load the text encoder {config.name!r}. {OFFLINE_REMEDY}") from cause
 
 
 class FeatureCache:

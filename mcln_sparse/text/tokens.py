@@ -19,6 +19,11 @@ MAX_CHARACTERS = 10_000
 """Longer text is refused unread."""
 SUFFIX = (".", "not", "mentioned")
 """Ends every sentence, so that queries which match nothing have words to point at."""
+OFFLINE_REMEDY = (
+    "Run `mcln doctor --download` once on a machine with internet access and the same home folder, or point "
+    "HF_HOME at a copy of that cache. If the model's files are in a folder, give it to `prepare`, `train` or "
+    "`convert` with --model.text.name DIR; a run keeps that name in its config.json."
+)
 
 
 @dataclass(frozen=True)
@@ -113,10 +118,7 @@ def _load(name: str) -> tokenizers.Tokenizer:
     try:
         return tokenizers.Tokenizer.from_file(_locate(name))
     except Exception as error:  # the tokenizers library raises nothing narrower
-        raise UserError(
-            f"Cannot load the tokenizer of {name!r}. Run `mcln doctor --download` once on a machine with "
-            "internet access and the same home folder, or name a folder that holds its tokenizer.json."
-        ) from error
+        raise UserError(f"Cannot load the tokenizer.json of {name!r}. {OFFLINE_REMEDY}") from error
 
 
 def _locate(name: str) -> str:

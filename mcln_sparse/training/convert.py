@@ -3,12 +3,13 @@
 import logging
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from mcln_sparse.data.store import Store
+from mcln_sparse.defaults import TEXT_ENCODER
 from mcln_sparse.errors import UserError
 from mcln_sparse.models.mcln import release
 from mcln_sparse.models.mcln.model import MclnConfig
@@ -23,15 +24,24 @@ logger = logging.getLogger(__name__)
 TEXT_PREFIX = "text_encoder."
 
 
-def convert(checkpoint: Path, out: Path, store: Store | None = None) -> list[str]:
-    """Write the run and return the dead keys. A store supplies class names, which the file lacks."""
+class Conversion(NamedTuple):
+    dead_keys: list[str]
+    history: dict[str, Any]
+    """What the checkpoint records of how long it was trained, at which rates and from what start."""
+
+
+def convert(
+    checkpoint: Path, out: Path, store: Store | None = None, text_encoder: str = TEXT_ENCODER
+) -> Conversion:
+    """Write the run. A store supplies class names, which the file lacks."""
     content = read_checkpoint(checkpoint)
     if not isinstance(content.get("model"), dict) or not hasattr(content.get("config"), "__dict__"):
         raise UserError(
             f"{checkpoint} is not a checkpoint of the MCLN release: it lacks `model` or `config`."
         )
     weights = {key.removeprefix("module."): value for key, value in content["model"].items()}
-    config = release_config(vars(content["config"]))
+    options = vars(content["config"])
+    config = release_config(options, text_encoder)
     assert isinstance(config.model, MclnConfig)
     facts = config.model.gather_facts(store, ()) if store else {"class_names": []}
     model = config.model.build(facts)
@@ -42,17 +52,21 @@ def convert(checkpoint: Path, out: Path, store: Store | None = None) -> list[str
         if is_run(out) and any(out.glob("*.safetensors")):
             raise UserError(f"{out} already holds a run. Name a new folder with --out.")
         Run.create(out, config, facts, SCANNET_STATISTICS).save_weights(model, "last")
-    return [key for key in weights if release.DEAD.match(key)]
+    recorded = options | content
+    history = {name: recorded.get(name, "not recorded") for name in ("epoch", "small_lr", "checkpoint_path")}
+    return Conversion([key for key in weights if release.DEAD.match(key)], history)
 
 
-def release_config(options: dict[str, Any]) -> Config:
+def release_config(options: dict[str, Any], text_encoder: str = TEXT_ENCODER) -> Config:
     """The published recipe that the authors' command-line options belong to."""
     mode = next((name for name in ("butd_gt", "butd_cls", "butd") if options.get(name)), "none")
     dataset = str(options.get("test_dataset", "scanrefer")).removesuffix("+")
     config = load_config(f"paper/{dataset}" if dataset in ("nr3d", "sr3d") else "paper/scanrefer_two_stage")
     assert isinstance(config.model, MclnConfig)
     inputs = replace(config.model.inputs, box_stream=mode, pad_token=True)  # type: ignore[arg-type]
-    return replace(config, model=replace(config.model, inputs=inputs, role_head=False))
+    folder = Path(text_encoder)  # the run must find it from any working directory
+    text = replace(config.model.text, name=str(folder.resolve()) if folder.is_dir() else text_encoder)
+    return replace(config, model=replace(config.model, inputs=inputs, text=text, role_head=False))
 
 
 def check_roberta(weights: dict[str, Tensor], text: TextEncoderConfig) -> None:

@@ -112,9 +112,20 @@ def test_scanrefer_keeps_the_text_as_typed(saved, encoding):
     ]
 
 
-def test_an_edited_word_list_wins_over_the_description(saved):
-    (row,) = read_scanrefer(saved([ROW | {"description": "a can.", "token": ["a", "object", "."]}]))
+@pytest.mark.parametrize(
+    ("description", "token"), [("a can.", ["a", "object", "."]), ("a object .", ["a", "can", "."])]
+)
+def test_without_names_the_field_that_hides_the_name_wins(saved, description, token):
+    path = saved([ROW | {"description": description, "token": token}])
+    (row,) = read_scanrefer(path.rename(path.with_name("val_wo_obj_name.json")))
     assert row.text == "a object ."
+
+
+def test_a_word_list_that_is_only_split_otherwise_wins(saved):
+    (row,) = read_scanrefer(
+        saved([ROW | {"description": 'gonna "sit"', "token": ["gon", "na", "``", "sit"]}])
+    )
+    assert row.text == "gon na `` sit"
 
 
 def test_scanrefer_needs_neither_class_nor_word_list(saved):

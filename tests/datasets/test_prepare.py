@@ -107,7 +107,7 @@ def test_changed_and_added_files_are_picked_up(source, out, scans_read, parsed, 
     prepare(source.root, out)
     del scans_read[:], parsed[:]
     source.objects("scene0000_00", [("chair", [10]), ("table", [11, 12])])
-    source.detections("scene0001_00", {"box": np.array([[0, 0, 0, 2, 4, 6.0]]), "class": ["seat"]})
+    source.detections("scene0001_00", {"box": np.array([[4, 20, 28, 6, 24, 34.0]]), "class": ["seat"]})
     source.write("cls_results.json", {"scene0002_00": [2, 2, -1]})
     source.nr3d([("scene0000_00", 0, "the red chair"), ("scene0000_00", 0, "a new one")])
     store = prepare(source.root, out)
@@ -116,7 +116,7 @@ def test_changed_and_added_files_are_picked_up(source, out, scans_read, parsed, 
     assert parsed == ["a new one"]
     assert store.scene("scene0000_00").instances[-1] == 1
     detections = store.scene("scene0001_00").detections
-    assert (detections.boxes.tolist(), detections.classes.tolist()) == ([[1, 2, 3, 2, 4, 6]], [1])
+    assert (detections.boxes.tolist(), detections.classes.tolist()) == ([[5, 22, 31, 2, 4, 6]], [1])
     assert store.scene("scene0002_00").predicted_classes.tolist() == [2, 2]
     assert snapshot(out) == snapshot(prepare(source.root, tmp_path / "fresh", workers=1).path)
 

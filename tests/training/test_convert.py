@@ -5,7 +5,10 @@ import pytest
 import torch
 
 from mcln_sparse.cli import main
+from mcln_sparse.text.encoder import TextEncoderConfig, load_roberta
+from mcln_sparse.text.tokens import _locate
 from mcln_sparse.training.convert import release_config
+from mcln_sparse.training.run import Run
 from tests.seeded import without_box_stream
 
 
@@ -46,3 +49,26 @@ def test_the_authors_options_choose_the_recipe():
     config = release_config({"butd": False, "butd_cls": True, "test_dataset": "sr3d"})
     assert (config.data.dataset, config.model.inputs.box_stream) == ("sr3d", "butd_cls")
     assert config.model.inputs.pad_token and not config.model.role_head
+
+
+def test_roberta_may_be_in_a_folder_and_the_checkpoints_history_is_printed(
+    seeded_weights, tmp_path, capsys, monkeypatch
+):
+    text = TextEncoderConfig()
+    roberta = {f"text_encoder.{key}": value for key, value in load_roberta(text).state_dict().items()}
+    options = argparse.Namespace(butd=True, small_lr=True, checkpoint_path="logs/start.pth")
+    content = {"config": options, "epoch": 72, "model": seeded_weights | roberta}
+    monkeypatch.setattr("mcln_sparse.training.convert.read_checkpoint", lambda _: content)
+    folder = Path(_locate(text.name)).parent
+    monkeypatch.chdir(folder.parent)
+    assert (
+        main(["convert", "given.pth", "--out", str(tmp_path / "run"), "--model.text.name", folder.name]) == 0
+    )
+    printed = capsys.readouterr().out.splitlines()
+    assert printed == [
+        "epoch: 72",
+        "small_lr: True",
+        "checkpoint_path: logs/start.pth",
+        str(tmp_path / "run"),
+    ]
+    assert Run(tmp_path / "run").config.model.text.name == str(folder.resolve())

@@ -1,0 +1,106 @@
+"""Whether the sentences of an annotation file fit the scans that they describe."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from dataclasses import replace
+
+from mcln_sparse.datasets import row_faults
+from mcln_sparse.datasets.source import UNLISTED, SentenceFile
+from mcln_sparse.errors import UserError
+from mcln_sparse.problems import Problems, some
+from mcln_sparse.structures import Sentence
+from mcln_sparse.text.tokens import Tokenizer
+
+Labels = Mapping[str, tuple[str, ...]]
+"""The label of each object id, for each scan that could be read."""
+
+_STAND_IN = "the object"
+
+
+def check_scans_exist(file: SentenceFile, split_of: Mapping[str, str]) -> None:
+    problems = Problems()
+    for scene_id, count in Counter(sentence.scene_id for sentence in file.sentences).items():
+        subject = f"{file.path} has {count} sentence{'s' * (count > 1)} about the scan {scene_id}"
+        if scene_id not in split_of:
+            problems.append(f"{subject}, which is not in the source. Add the scan or remove them.")
+        elif file.split is None and split_of[scene_id] == UNLISTED:
+            problems.append(
+                f"{subject}, whose split is unknown. Add ScanNet's scannetv2_train.txt and scannetv2_val.txt."
+            )
+    problems.raise_any()
+
+
+def check_held_out(file: SentenceFile, files: list[SentenceFile], split_of: Mapping[str, str]) -> None:
+    """A model must not train on a scan that it is scored on. No published file does so, even in one row."""
+    if file.split != "train":
+        return
+    scored = ("val", "test")
+    held_out = {scene_id for scene_id, split in split_of.items() if split in scored}
+    held_out |= {row.scene_id for other in files if other.split in scored for row in other.sentences}
+    if leaked := [row.scene_id for row in file.sentences if row.scene_id in held_out]:
+        raise UserError(
+            f"{file.path} is for training, but {len(leaked):,} of its sentences describe scans of the "
+            f"validation or test split: {some(sorted(set(leaked)))}. Remove them, or use the published file."
+        )
+
+
+def check_names(file: SentenceFile, labels: Labels) -> None:
+    """Ids that count other objects than the scans' do still name some object, but under another name."""
+    named, odd = 0, []
+    for index, sentence in enumerate(file.sentences):
+        name = sentence.object_name.lower().split()
+        if name in ([], ["object"]) or len(sentence.object_ids) != 1:
+            continue
+        if label := _label(labels, sentence.scene_id, sentence.object_id):
+            named += 1
+            if name[-1:] != label.lower().replace("_", " ").split()[-1:]:  # "office chair" is a chair
+                fault = f"it names a {sentence.object_name!r}, and object {sentence.object_id} is a {label!r}"
+                odd.append(_about(index, sentence, fault))
+    if 2 * len(odd) > named:
+        raise UserError(
+            f"In {file.path}, the object_name or instance_type of {len(odd):,} of {named:,} sentences is not "
+            f"their object's label, as in {odd[0]} The file numbers the objects otherwise than the scans' "
+            "aggregation files do, or belongs to other scans. Use ScanNet v2 and the published file."
+        )
+    row_faults.report(file.path, odd, "kept, though named otherwise than the object")
+
+
+def usable_rows(file: SentenceFile, labels: Labels, tokenizer: Tokenizer) -> SentenceFile:
+    """The file without its few faulty rows, if it is a published one. Any other fault is refused."""
+    if not file.sentences:
+        raise UserError(f"{file.path} holds no sentence. Fill it or remove it.")
+    is_test = (file.split or "").startswith("test")
+    faults = defaultdict(list, {i: [why] for i, why in tokenizer.check([s.text for s in file.sentences])})
+    hidden = set()
+    for index, sentence in enumerate(file.sentences):
+        if is_test and labels.get(sentence.scene_id) == ():
+            hidden.add(index)
+        elif sentence.scene_id in labels:
+            for object_id in (*sentence.object_ids, *sentence.anchor_ids):
+                if not _label(labels, sentence.scene_id, object_id):
+                    faults[index].append(f"the scan has no object {object_id}")
+    lines = {
+        index: _about(index, file.sentences[index], "; ".join(faults[index])) for index in sorted(faults)
+    }
+    if lines and not (file.published and row_faults.are_few(len(lines), len(file.sentences))):
+        raise row_faults.refusal(file.path, list(lines.values()))
+
+    # The benchmark's server needs an answer to every row of the hidden test set.
+    for outcome, are_hidden in (("left out", False), (f"read as {_STAND_IN!r}", True)):
+        chosen = [line for index, line in lines.items() if (index in hidden) == are_hidden]
+        row_faults.report(file.path, chosen, outcome)
+    kept = [
+        replace(sentence, text=_STAND_IN) if index in lines else sentence
+        for index, sentence in enumerate(file.sentences)
+        if index not in lines or index in hidden
+    ]
+    return replace(file, sentences=kept)
+
+
+def _label(labels: Labels, scene_id: str, object_id: int) -> str:
+    names = labels.get(scene_id, ())
+    return names[object_id] if 0 <= object_id < len(names) else ""
+
+
+def _about(index: int, sentence: Sentence, fault: str) -> str:
+    return f"sentence {index + 1} ({sentence.scene_id}, {sentence.text[:40]!r}): {fault}."
