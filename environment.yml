@@ -9,6 +9,7 @@ dependencies:
   - pytorch=2.10.*=cuda129*
   - triton=3.6
   - filelock
+  - h5py
   - huggingface_hub
   - laspy>=2.5
   - lazrs-python

@@ -9,7 +9,18 @@ from collections.abc import Sequence
 
 from mcln_sparse.errors import Interrupted, UserError
 
-COMMANDS = ("prepare", "train", "evaluate", "ground", "convert", "compare", "benchmark", "doctor", "extras")
+COMMANDS = (
+    "prepare",
+    "import-nyu",
+    "train",
+    "evaluate",
+    "ground",
+    "convert",
+    "compare",
+    "benchmark",
+    "doctor",
+    "extras",
+)
 RESUME_LATER = 75
 """The exit status after a signal: sysexits' "temporary failure"."""
 
@@ -20,7 +31,7 @@ def build_parser() -> argparse.ArgumentParser:
     )
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
     for name in COMMANDS:
-        module = importlib.import_module(f"{__name__}.{name}")
+        module = importlib.import_module(f"{__name__}.{name.replace('-', '_')}")
         summary = (module.__doc__ or "").splitlines()[0]
         command = subparsers.add_parser(name, help=summary, description=module.__doc__, allow_abbrev=False)
         module.add_arguments(command)

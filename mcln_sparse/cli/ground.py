@@ -1,6 +1,6 @@
 """Find the objects that sentences describe in a scan of your own.
 
-Answers are in the file's own frame and unit.
+Answers are in the file's own frame and unit. For an RGB-D capture they are in the world's frame, in metres.
 """
 
 import argparse
@@ -20,7 +20,10 @@ if TYPE_CHECKING:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("run", type=Path, metavar="RUN")
     parser.add_argument(
-        "scan", type=Path, metavar="SCAN", help="PLY, PCD, OBJ, GLB, LAS, LAZ, .npy or XYZ text"
+        "scan",
+        type=Path,
+        metavar="SCAN",
+        help="PLY, PCD, OBJ, GLB, LAS, LAZ, .npy or XYZ text; or a capture: its folder or NAME.depth.png",
     )
     # With "*", argparse would refuse sentences that follow an option.
     parser.add_argument("texts", nargs="+", metavar="SENTENCE", help="each in quotes").required = False
@@ -34,8 +37,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON")
     parser.add_argument("--html", type=Path, metavar="FILE", help="write a page that draws the answers")
     parser.add_argument("--ply", type=Path, metavar="FILE", help="write the scan with its masks")
-    parser.add_argument("--up", metavar="AXIS", help="x, y or z; for down, --up=-y (default: from the scan)")
-    parser.add_argument("--unit", help="m, cm, mm, ft or in (default: from the scan)")
+    parser.add_argument(
+        "--up",
+        metavar="AXIS",
+        help="x, y or z; for down, --up=-y; for a capture also X,Y,Z (default: worked out)",
+    )
+    parser.add_argument(
+        "--unit", help="m, cm, mm, ft or in (default: from the scan; mm for a capture's depths)"
+    )
     parser.add_argument("--boxes", type=Path, metavar="FILE", help="a detector's boxes, for two-stage models")
     parser.add_argument(
         "--instances", type=Path, metavar="FILE", help="an object id for each point, for 3DRefTransformer"
@@ -49,7 +58,7 @@ def run(args: argparse.Namespace) -> None:
 
     texts = _gather_sentences(args)
     _check_outputs(args)
-    scan = read_scan(args.scan)  # before torch is imported, so that a bad file is refused at once
+    scan = read_scan(args.scan, args.unit)  # before torch is imported, so that a bad file is refused at once
 
     from mcln_sparse.inference.grounder import Grounder
 
@@ -90,7 +99,11 @@ def _gather_sentences(args: argparse.Namespace) -> list[str]:
 
 
 def _check_outputs(args: argparse.Namespace) -> None:
-    taken = {path.resolve() for path in (args.scan, args.sentences, args.boxes, args.instances) if path}
+    from mcln_sparse.scans.capture_files import capture_files, is_capture
+
+    inputs = [args.scan, args.sentences, args.boxes, args.instances]
+    inputs += capture_files(args.scan) if is_capture(args.scan) else []
+    taken = {path.resolve() for path in inputs if path}
     for option, path in (("--html", args.html), ("--ply", args.ply)):
         if path is None:
             continue

@@ -1,4 +1,4 @@
-"""A source folder of one's own labelled scans and captures: train/, val/ and test/ beside a sentences.jsonl."""
+"""A source of one's own labelled scans and captures: train/, val/ and test/ beside a sentences.jsonl."""
 
 import json
 import re
@@ -218,7 +218,7 @@ def _read_sentences(path: Path) -> list[Sentence]:
     """`ann_id` is the sentence's line number."""
     remedy = (
         'Each line is like {"scene_id": "kitchen", "object_id": 3, "text": "the red chair"}. A list '
-        '"object_ids" may stand in place of "object_id"; a name "subset" and a list "anchor_ids" may be added.'
+        '"object_ids" may stand in place of "object_id"; "subset" and "anchor_ids" may be added.'
     )
     sentences, bad_lines = [], []
     with reading(path, remedy), path.open(encoding="utf-8-sig") as lines:

@@ -13,8 +13,9 @@ from mcln_sparse.inference.grounding import Grounding, to_grounding
 from mcln_sparse.models.base import GroundingModel, Precision
 from mcln_sparse.scans.aligned_scan import AlignedScan, align_scan
 from mcln_sparse.scans.alignment import SceneStatistics
-from mcln_sparse.scans.instance_files import read_instances
-from mcln_sparse.scans.scan import Scan, scan_from_array
+from mcln_sparse.scans.capture import Frame
+from mcln_sparse.scans.instance_files import instances_of
+from mcln_sparse.scans.scan import Direction, Scan, scan_from_array
 from mcln_sparse.scans.scan_files import read_scan
 from mcln_sparse.training.run import Run
 
@@ -51,22 +52,26 @@ class Grounder:
 
     def encode(
         self,
-        scan: Path | str | np.ndarray | Scan,
+        scan: Path | str | np.ndarray | Scan | Frame | Sequence[Frame],
         *,
-        up: str | None = None,
+        up: Direction | None = None,
         unit: str | None = None,
         boxes: Path | str | Boxes | None = None,
         instances: Path | str | np.ndarray | None = None,
     ) -> EncodedScan:
         """Do all the work that no sentence changes.
 
-        scan: a file, or [n, 6] xyz and rgb in 0-255, or [n, 3].
+        scan: a file, or [n, 6] xyz and rgb in 0-255, or [n, 3]; or an RGB-D capture, as a path or frames.
         up, unit: such as "y" and "mm". Left out, they are worked out from the scan.
+            For a capture, `up` may also be a vector in the world's frame, and `unit` is that of its depths.
         boxes: for two-stage models, a detector's {"center", "size", "class"} in the scan's frame and unit.
         instances: for 3DRefTransformer, [n] object ids, negative for points of no object.
+            A single frame also takes a picture of ids, with 0 for none.
         """
-        if isinstance(scan, str | Path):
-            scan = read_scan(scan)
+        if isinstance(scan, str | Path | Frame) or (
+            isinstance(scan, Sequence) and any(isinstance(each, Frame) for each in scan)
+        ):
+            scan = read_scan(scan, unit)
         elif not isinstance(scan, Scan):
             scan = scan_from_array(np.asarray(scan))
         if instances is None and self.model.answers == "object":
@@ -75,7 +80,7 @@ class Grounder:
                 "for each point."
             )
         given_boxes = None if boxes is None else read_boxes(boxes, self.model.class_names)
-        ids = None if instances is None else read_instances(instances, len(scan.xyz))
+        ids = None if instances is None else instances_of(scan, instances)
         aligned = align_scan(scan, self.statistics, scene_id=scan.name, up=up, unit=unit, instances=ids)
 
         scene, object_ids = aligned.scene, np.empty(0, np.int64)

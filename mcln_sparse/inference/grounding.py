@@ -12,7 +12,7 @@ from mcln_sparse.structures import Candidate, Prediction, Roles
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Grounding:
-    """The object that a sentence describes. Its box stands on the room's floor and follows its walls."""
+    """The object that a sentence describes. Its box is upright, and follows the walls or the first camera."""
 
     text: str
     score: float

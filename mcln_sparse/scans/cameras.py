@@ -11,6 +11,11 @@ def camera_points(depth: np.ndarray, intrinsics: np.ndarray) -> np.ndarray:
     return np.stack([across * depth, down[:, None] * depth, depth], axis=-1)
 
 
+def projected(points: np.ndarray, intrinsics: np.ndarray) -> np.ndarray:
+    """[n, 2] column and row of points [n, 3] that lie ahead, in the camera's frame."""
+    return points[:, :2] / points[:, 2:] * intrinsics[:2] + intrinsics[2:]
+
+
 def moved(points: np.ndarray, pose: np.ndarray) -> np.ndarray:
     """Points [..., 3] after the rigid motion `pose` [4, 4]."""
     return points @ pose[:3, :3].T + pose[:3, 3]
@@ -47,15 +52,16 @@ def seen_points(photo: Photo, xyz: np.ndarray, tolerance: float = 0.05) -> tuple
     """
     points = moved(xyz.astype(np.float64), np.linalg.inv(photo.pose))
     ahead = np.flatnonzero(points[:, 2] > 0)
-    depths, slopes = points[ahead, 2], points[ahead, :2] / points[ahead, 2:]
-    in_depth = np.rint(slopes * photo.depth_intrinsics[:2] + photo.depth_intrinsics[2:])
-    pixels = slopes * photo.intrinsics[:2] + photo.intrinsics[2:]
-    inside = (in_depth >= 0) & (in_depth < photo.depth.shape[::-1])
+    points = points[ahead]
+    # A depth picture that keeps every nth pixel may stop one short of the photo's edge.
+    in_depth = np.rint(projected(points, photo.depth_intrinsics))
+    pixels = projected(points, photo.intrinsics)
+    inside = (in_depth >= 0) & (in_depth <= photo.depth.shape[::-1])
     inside &= (pixels >= -0.5) & (pixels <= np.array(photo.size) - 0.5)
     framed = np.flatnonzero(inside.all(axis=1))
     columns, rows = in_depth[framed].astype(np.intp).T
-    measured = photo.depth[rows, columns] / 1000
-    seen = framed[(measured > 0) & (np.abs(measured - depths[framed]) < tolerance + 0.02 * measured)]
+    measured = np.pad(photo.depth, (0, 1), "edge")[rows, columns] / 1000
+    seen = framed[(measured > 0) & (np.abs(measured - points[framed, 2]) < tolerance + 0.02 * measured)]
     return ahead[seen], pixels[seen]
 
 

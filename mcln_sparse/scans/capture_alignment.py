@@ -60,7 +60,7 @@ def direction(up: Direction) -> np.ndarray:
 
 
 def _flat_patches(photos: Sequence[Photo]) -> tuple[np.ndarray, np.ndarray]:
-    """Points [n, 3] on flat surfaces and their normals [n, 3], which face the camera, in the world's frame."""
+    """Points [n, 3] on flat surfaces and their normals [n, 3], which face the camera; world's frame."""
     points, normals = [], []
     for photo in photos:
         depth, intrinsics = every_nth_pixel(photo.depth, photo.depth_intrinsics, 70)

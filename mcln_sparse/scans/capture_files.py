@@ -23,6 +23,7 @@ DEPTH_ENDING = ".depth.png"
 _COLOR_SUFFIXES = (".jpg", ".png", ".jpeg")
 _FRAME_FILE = re.compile(r"(.+)\.(color\.(jpe?g|png)|depth\.png|instances\.png)")
 _FRAME_KEYS = ("intrinsics", "pose", "up", "unit", "labels")
+_IDS_REMEDY = "Give a grey PNG with an object id for each depth pixel, and 0 for none."
 _FRAME_REMEDY = 'It needs {"intrinsics": [fx, fy, cx, cy]}, of the depth picture.'
 
 
@@ -104,9 +105,11 @@ def _open_frame(files: _FrameFiles, labelled: bool) -> Capture:
         if isinstance(values, dict):
             values = [values[key] for key in ("fx", "fy", "cx", "cy")]
     pose = np.eye(4) if content.get("pose") is None else checked_pose(content["pose"], files.pose)
+    if np.isnan(pose).any():
+        raise UserError(f"{files.pose}: the pose is not finite. Correct it, or leave it out.")
     shot = _shot(files, pose, checked_intrinsics(values, files.pose), None, labelled)
     return Capture(
-        name=str(files.pose), shots=[shot], usual_unit="mm", unit=content.get("unit"), up=content.get("up")
+        name=str(files.depth), shots=[shot], usual_unit="mm", unit=content.get("unit"), up=content.get("up")
     )
 
 
@@ -195,15 +198,20 @@ def _picture_shape(path: Path) -> tuple[int, int]:
         return picture.height, picture.width
 
 
+def read_id_picture(path: Path) -> np.ndarray:
+    """[h, w] object ids, 0 for none."""
+    with _reading_picture(path, _IDS_REMEDY), Image.open(path) as picture:
+        ids = np.asarray(picture)
+    if ids.ndim != 2:
+        raise UserError(f"{path} has {ids.shape[2]} channels. {_IDS_REMEDY}")
+    return ids
+
+
 def _read_instances(
     files: _FrameFiles, intrinsics: np.ndarray, color_intrinsics: np.ndarray | None
 ) -> np.ndarray:
     path, shape = files.instances, _picture_shape(files.depth)
-    remedy = "Give a grey PNG with an object id for each depth pixel, and 0 for none."
-    with _reading_picture(path, remedy), Image.open(path) as picture:
-        ids = np.asarray(picture)
-    if ids.ndim != 2:
-        raise UserError(f"{path} has {ids.shape[2]} channels. {remedy}")
+    ids = read_id_picture(path)
     if ids.shape == shape:
         return ids
     # ScanNet draws its labels on the colour picture.
@@ -212,6 +220,6 @@ def _read_instances(
             color_intrinsics = resized_intrinsics(intrinsics, shape, ids.shape)
         return resampled(ids, color_intrinsics, shape, intrinsics)
     raise UserError(
-        f"{path} is {ids.shape[1]} x {ids.shape[0]}, but the depth picture's size is {shape[1]} x {shape[0]}. "
-        f"{remedy}"
+        f"{path} is {ids.shape[1]} x {ids.shape[0]}, but the depth picture's size is "
+        f"{shape[1]} x {shape[0]}. {_IDS_REMEDY}"
     )

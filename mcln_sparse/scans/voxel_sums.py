@@ -1,4 +1,4 @@
-"""Average a stream of points in voxels, in memory that depends on the space they fill, not on their number."""
+"""Average a stream of points in voxels, in memory that grows with the space they fill, not their number."""
 
 import numpy as np
 

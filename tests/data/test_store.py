@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from mcln_sparse.data.store import Store, StoreWriter
 from mcln_sparse.errors import UserError
-from mcln_sparse.structures import Detections, Roles, Scene, Sentence, Vocabulary
+from mcln_sparse.structures import Detections, Photo, Roles, Scene, Sentence, Vocabulary
 
 KEPT_EXAMPLE = Path(__file__).parent / "formats" / "store-v1"
 VOCABULARY = Vocabulary(
@@ -50,11 +50,23 @@ SENTENCE = Sentence(
     correct_guess=False,
     subsets=("near a wall",),
 )
+PHOTOS = tuple(
+    Photo(
+        picture=np.arange(6 * width, dtype=np.uint8).reshape(2, width, 3),
+        size=(width, 2),
+        intrinsics=np.array([4, 5, width / 2, 0.5]),
+        pose=np.eye(4)[[1, 2, 0, 3]],
+        depth=1000 + np.arange(width, dtype=np.uint16).reshape(1, width),
+        depth_intrinsics=np.array([4, 2.5, width / 2, 0]),
+    )
+    for width in (3, 4)
+)
+GROUPS = [replace(SENTENCE, object_ids=ids) for ids in ((), (0, 1))]
 
 
-def write_example(path, sentences=(SENTENCE,)):
+def write_example(path, sentences=(SENTENCE,), photos=()):
     with StoreWriter(path) as writer:
-        writer.add_scene(LABELLED)
+        writer.add_scene(replace(LABELLED, photos=photos))
         writer.add_scene(BARE)
         writer.add_sentences("own", "train", sentences)
         writer.finish(VOCABULARY, {"train": ["office"], "test": ["hall"]})
@@ -81,6 +93,15 @@ def test_a_store_gives_back_what_was_written(path, kept):
     assert plain(store.scene("hall")) == plain(BARE)
     assert store.sentences("own", "train") == [SENTENCE]
     assert store.problems() == []
+
+
+@pytest.mark.parametrize("kept", [False, True], ids=["written now", "kept from version 2"])
+def test_a_store_gives_back_photos_and_any_number_of_targets(tmp_path, kept):
+    store = Store(KEPT_EXAMPLE.with_name("store-v2") if kept else write_example(tmp_path, GROUPS, PHOTOS))
+    assert plain(store.scene("office")) == plain(LABELLED)
+    assert (store.sentences("own", "train"), store.photos("hall"), store.problems()) == (GROUPS, (), [])
+    for found, written in zip(store.photos("office"), PHOTOS, strict=True):
+        np.testing.assert_equal(vars(found) | {"picture": found.color()}, vars(written))
 
 
 @given(st.lists(st.text(st.characters() | st.sampled_from('\n\r\u2028\x85"\\')), max_size=3))
