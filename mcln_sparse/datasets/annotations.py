@@ -6,6 +6,7 @@ import json
 import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -112,9 +113,10 @@ def _agreed_text(description: str, joined: str, names_hidden: bool) -> str:
         return joined
     if names_hidden:  # such a copy may have been edited in either field alone
         return description if typed.count("object") > listed.count("object") else joined
+    first = next(index for index, (a, b) in enumerate(zip_longest(typed, listed)) if a != b)
+    one, other = (" ".join(words[max(first - 2, 0) : first + 4]) for words in (typed, listed))
     raise ValueError(
-        f"its description ({description[:40]!r}) and its token list ({joined[:40]!r}) are different texts; "
-        "edit both, or remove token"
+        f"its description has {one!r} where its token list has {other!r}; edit both, or remove token"
     )
 
 

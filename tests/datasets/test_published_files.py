@@ -101,7 +101,7 @@ def test_butd_detrs_layout_gives_the_same_store(source, out, tmp_path, snapshot,
 
 def test_edited_descriptions_with_the_old_tokens_are_refused(source, out):
     training_rows(source, [{"description": "A blue chair."}] * 3)
-    with pytest.raises(UserError, match=r"row 1: its description .* and its token list"):
+    with pytest.raises(UserError, match=r"its description has 'a blue chair \.' where its token list"):
         prepare(source.root, out)
 
 

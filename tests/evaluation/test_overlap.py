@@ -12,6 +12,7 @@ from mcln_sparse.evaluation.metrics import overlap_figures
 from mcln_sparse.evaluation.overlap import OverlapProtocol
 from mcln_sparse.evaluation.subsets import official_subsets, paper_subsets
 from mcln_sparse.structures import Candidate, Prediction, Roles, Scene, Sentence, Vocabulary
+from tests.evaluation.test_placement import as_test_scan
 
 VOCABULARY = Vocabulary(
     names=(),
@@ -103,7 +104,7 @@ def test_evaluate_writes_consistent_files_in_the_annotations_order(tiny_run, tmp
 
 def test_unlabelled_scans_give_the_scanrefer_submission(tiny_run, tmp_path):
     rooms = Store(tiny_run / "data")
-    scene = replace(rooms.scene(rooms.scene_ids()[0]), scene_id="room", instances=None, labels=())
+    scene = replace(as_test_scan(rooms.scene(rooms.scene_ids()[0]), 30), scene_id="room")
     with StoreWriter(tmp_path / "store") as writer:
         writer.add_scene(scene)
         writer.add_sentences("scanrefer", "test", [replace(sentence(41, "chair", "the chair"), ann_id="3")])
@@ -114,5 +115,6 @@ def test_unlabelled_scans_give_the_scanrefer_submission(tiny_run, tmp_path):
     (record,) = json.loads(zipfile.ZipFile(tmp_path / "out/submission.zip").read("pred.json"))
     box = json.loads((tmp_path / "out/predictions.jsonl").read_text())["box"]
     assert (record["scene_id"], record["object_id"], record["ann_id"]) == ("room", "41", "3")
+    assert (record["unique_multiple"], record["others"]) == (0, 0)
     np.testing.assert_allclose(np.mean(record["bbox"], 0), box[:3], atol=1e-5)
     np.testing.assert_allclose(np.ptp(record["bbox"], 0), box[3:], atol=1e-5)
