@@ -39,7 +39,7 @@ def _weighted_edges(
             for back in range(1, _GRAPH_NEIGHBOURS + 1):
                 is_mutual |= neighbours[b, min(back, columns - 1)] == a
             edges[count, 0], edges[count, 1] = a, b
-            count += (a < b) | (not is_mutual)
+            count += bool(a < b) | (not is_mutual)
 
     weights = np.empty(count, np.float32)
     for edge in range(count):

@@ -177,7 +177,9 @@ def _search_all(tree: _Tree, k: int) -> np.ndarray:
     xyz, ids = np.empty((3, _MOST_CANDIDATES)), np.empty(_MOST_CANDIDATES, np.int32)
     steps, inside = np.empty_like(ids), np.empty(_MOST_CANDIDATES, np.uint32)
     keys, ranked = np.empty(_MOST_RANKED, np.int32), np.empty(_MOST_RANKED, np.int32)
-    for leaf in np.flatnonzero(children == 0):
+    for leaf in range(len(children)):
+        if children[leaf]:
+            continue
         first, end = spans[leaf, 0], spans[leaf, 1]
         reach = _REACH * _search_one(tree, first, found[rows[first]], squares, stack)
         candidates = _gather(tree, leaf, reach, xyz, ids, stack) if reach > 1e-200 else 0

@@ -39,7 +39,7 @@ def room_points(sample: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
     sizes = np.bincount(body_of, counts.ravel()[filled])
     large = filled[sizes[body_of] > 0.03 * sizes.max(initial=0)]
     # Few cells are filled, so marking their neighbours is quicker than dilating the whole grid.
-    in_room = np.zeros((side, side, side), bool)
-    in_room.flat[large[:, None] + (np.argwhere(touching) - 1) @ [side**2, side, 1]] = True
-    in_room = np.pad(in_room[1:-1, 1:-1, 1:-1], 1).ravel()
+    marked = np.zeros((side, side, side), bool)
+    marked.flat[large[:, None] + (np.argwhere(touching) - 1) @ [side**2, side, 1]] = True
+    in_room = np.pad(marked[1:-1, 1:-1, 1:-1], 1).ravel()
     return lambda points: in_room[cell_of(points)]
