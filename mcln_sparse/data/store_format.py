@@ -72,7 +72,7 @@ def _photo_arrays(photos: Sequence[Photo]) -> dict[str, np.ndarray]:
     sizes = [
         (len(file), *each.size, *each.depth.shape[::-1]) for file, each in zip(files, photos, strict=True)
     ]
-    arrays = {
+    arrays: dict[str, np.ndarray] = {
         "files": np.frombuffer(b"".join(files), np.uint8),
         "depths": np.concatenate([photo.depth.ravel() for photo in photos], dtype=np.uint16),
         "sizes": np.array(sizes, np.int64),

@@ -191,7 +191,8 @@ def _read_settings(path: Path, holds_camera: bool = False) -> _Settings:
     """A single frame's file also holds its camera, whose keys are checked where that is read."""
     if not path.exists():
         return _Settings()
-    with reading(path, 'It may hold only these: {"up": "y", "unit": "mm", "labels": {"3": "chair"}}.'):
+    opening = "Beside the camera, it may hold" if holds_camera else "It may hold only"
+    with reading(path, opening + ' these: {"up": "y", "unit": "mm", "labels": {"3": "chair"}}.'):
         content = json.loads(path.read_bytes())
         if not isinstance(content, dict):
             raise ValueError("it is not a JSON object")

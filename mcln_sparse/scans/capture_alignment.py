@@ -17,13 +17,13 @@ from mcln_sparse.structures import Photo
 CAMERA_HEIGHT = 1.3
 """Metres, assumed when nothing shows where the floor is."""
 
-_Z = np.array([0.0, 0.0, 1.0])
+_USUAL_UPS = np.array([UP_AXES["z"], UP_AXES["y"]], np.float64)
+"""Of worlds that know gravity: robots' and phones'. One with -y up is just the first camera's frame."""
 _NORMAL_NOISE = np.sin(np.radians(5))
 _SAME_AXIS = np.cos(np.radians(1.5))
 _VIEW_ERROR = np.cos(np.radians(20))
 """How far the surfaces of one view may seem to lean in an upright world."""
 _FUSED_ERROR = np.cos(np.radians(2.5))
-_CLEARLY_BETTER = 2.0
 
 
 def capture_alignment(xyz: np.ndarray, photos: Sequence[Photo], up: Direction | None) -> Alignment:
@@ -79,7 +79,7 @@ def _flat_patches(photos: Sequence[Photo]) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _find_up(normals: np.ndarray, poses: np.ndarray) -> np.ndarray:
-    """[3]: the world's z unless cameras or surfaces speak against it; else what they agree on."""
+    """[3]: the world's z or y, unless cameras or surfaces speak against it; else what they agree on."""
     # Trials hang on the first camera, so the answer turns with the world.
     trials = _sphere() @ poses[0, :3, :3].T
     priors = _held_upright(trials, poses)
@@ -87,12 +87,12 @@ def _find_up(normals: np.ndarray, poses: np.ndarray) -> np.ndarray:
     best = trials[likely][np.argmax(priors[likely] * (_support(trials[likely], normals) + 0.01))]
     best = _refined(best, normals, poses)
 
-    if _held_upright(_Z[None], poses)[0] > 0.05:
-        of_best, of_z = _support(np.array([best, _Z]), normals)
-        is_close = best @ _Z > (_VIEW_ERROR if len(poses) == 1 else _FUSED_ERROR)
-        is_unclear = len(poses) == 1 and of_best < _CLEARLY_BETTER * of_z + 0.05
-        if is_close or is_unclear:
-            return _Z
+    usual = _USUAL_UPS[np.argmax(_USUAL_UPS @ best)]
+    if _held_upright(usual[None], poses)[0] > 0.05:
+        of_best, of_usual = _support(np.array([best, usual]), normals)
+        error, better = (_VIEW_ERROR, 2) if len(poses) == 1 else (_FUSED_ERROR, 1)
+        if best @ usual > error or of_best < better * of_usual + 0.05:
+            return usual
     axis = direction(nearest_axis(best))
     return axis if best @ axis > _SAME_AXIS else best
 

@@ -15,7 +15,7 @@ from mcln_sparse.scans.scan import Scan
 def instances_of(scan: Scan, source: Path | str | np.ndarray) -> np.ndarray:
     """[N] int32, as `read_instances` gives. A single frame also takes a picture of ids, 0 for none."""
     is_file = isinstance(source, str | Path)
-    is_picture = str(source).lower().endswith(".png") if is_file else np.squeeze(source).ndim == 2
+    is_picture = str(source).lower().endswith(".png") if is_file else np.asarray(source).squeeze().ndim == 2
     if scan.captured is None or not is_picture:
         return read_instances(source, len(scan.xyz))
     name, (photo, *others) = source if is_file else "instances", scan.captured.photos

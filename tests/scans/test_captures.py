@@ -102,6 +102,13 @@ def test_an_upright_world_keeps_its_heights_and_is_not_turned_to_the_walls():
     )
 
 
+@pytest.mark.parametrize("axes", [[0, 1, 2, 3], [1, 2, 0, 3]], ids=["z up", "y up"])
+def test_one_view_does_not_overrule_an_upright_world(axes):
+    world = np.eye(4)[axes]
+    leaning = replace(VIEW, pose=world @ camera(pitch=27))
+    assert np.array_equal(aligned(leaning).alignment.rotation[2], world[:3, 2])
+
+
 def test_a_world_that_starts_at_the_camera_gets_its_floor():
     world = np.eye(4)
     world[2, 3] = -1.4
