@@ -22,7 +22,7 @@ from mcln_sparse.scans.capture_files import (
     is_capture,
     open_capture,
 )
-from mcln_sparse.scans.fusion import FUSED_VOXEL, VIEW_VOXEL, fuse
+from mcln_sparse.scans.fusion import VOXEL, fuse
 from mcln_sparse.scans.instance_files import read_instances
 from mcln_sparse.scans.scan import Direction, Scan
 from mcln_sparse.scans.scan_files import READERS, read_scan
@@ -68,7 +68,7 @@ def own_source(root: Path, problems: Problems) -> Source:
         SourceScan(
             scene_id=name,
             split=path.parent.name,
-            stamp=stamp_of([*capture_files(path), _settings_file(path)], VIEW_VOXEL, FUSED_VOXEL)
+            stamp=stamp_of([*capture_files(path), _settings_file(path)], VOXEL)
             if is_capture(path)
             else stamp_of(
                 [path, *_instance_files(path), _settings_file(path)],

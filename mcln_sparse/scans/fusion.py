@@ -14,10 +14,8 @@ from mcln_sparse.scans.scan import Captured, Scan
 from mcln_sparse.scans.voxel_sums import REACH, VoxelSums
 from mcln_sparse.structures import Photo
 
-VIEW_VOXEL = 0.01
-"""Metres, for a single frame."""
-FUSED_VOXEL = 0.02
-"""Metres. Frames disagree by about this much, so smaller voxels would only thicken each surface."""
+VOXEL = 0.02
+"""Metres: ScanNet's spacing. Frames disagree by about this much, so smaller voxels would thicken surfaces."""
 MAX_VOXELS = 4_000_000
 MIN_VOXELS = 100
 
@@ -37,7 +35,7 @@ def fuse(capture: Capture, unit: str | None = None) -> Scan:
     unit = _depth_unit(capture, shots, capture.unit if unit is None else unit)
     # The grid hangs on the first camera, so the points do not depend on where the world's axes lie.
     to_first = np.linalg.inv(shots[0].pose)
-    sums, photos = VoxelSums(VIEW_VOXEL if len(shots) == 1 else FUSED_VOXEL), []
+    sums, photos = VoxelSums(VOXEL), []
     for shot, depth, ids in keyframes(shots, UNITS[unit]):
         check_picture_size(shot.intrinsics, depth.shape, shot.name, "depth")
         depth[depth > _FARTHEST] = 0

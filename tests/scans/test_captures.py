@@ -212,7 +212,7 @@ def test_other_forms_of_a_frame_give_the_same_points(change):
 
 
 def test_no_reading_gives_no_point_and_grey_is_a_colour():
-    depth = VIEW.depth.copy()
+    depth = 2 * VIEW.depth  # so far away that each pixel has its own voxel
     depth[:30], depth[30:40], depth[40:50] = np.nan, np.inf, 0
     scan = read_scan(Frame(VIEW.color[..., 0], depth, INTRINSICS))
     assert len(scan.xyz) == depth[50:].size
@@ -222,7 +222,10 @@ def test_no_reading_gives_no_point_and_grey_is_a_colour():
 def test_a_named_unit_is_believed():
     in_centimetres = read_scan(replace(VIEW, depth=VIEW.depth * 100), "cm")
     np.testing.assert_allclose(in_centimetres.xyz, read_scan(VIEW).xyz, atol=1e-3)
-    assert len(read_scan(replace(VIEW, depth=VIEW.depth / 10), "m").xyz) > 1000
+    close_up = read_scan(replace(VIEW, depth=VIEW.depth / 10), "m")
+    np.testing.assert_allclose(
+        np.ptp(close_up.xyz, axis=0), np.ptp(in_centimetres.xyz, axis=0) / 10, atol=0.02
+    )
 
 
 @pytest.mark.parametrize(
