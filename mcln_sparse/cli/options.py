@@ -2,8 +2,12 @@
 
 import argparse
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from mcln_sparse import defaults
+
+if TYPE_CHECKING:
+    from mcln_sparse.training.config import Config
 
 
 def positive_int(text: str) -> int:
@@ -13,11 +17,25 @@ def positive_int(text: str) -> int:
 
 
 def add_data_options(parser: argparse.ArgumentParser) -> None:
-    source = parser.add_mutually_exclusive_group()
-    source.add_argument(
-        "--data", type=Path, default=defaults.STORE, metavar="STORE", help="default: %(default)s"
+    parser.add_argument("--data", type=Path, metavar="STORE", help=f"default: {defaults.STORE}")
+    parser.add_argument(
+        "--demo", action="store_true", help="train at laptop size: on --data, or else on the built-in rooms"
     )
-    source.add_argument("--demo", action="store_true", help="train at laptop size on the built-in rooms")
+
+
+def chosen_store(args: argparse.Namespace) -> Path | None:
+    """None for the built-in rooms."""
+    return args.data or (None if args.demo else defaults.STORE)
+
+
+def sized_config(name: str, args: argparse.Namespace) -> "Config":
+    """The named config, at laptop size with --demo."""
+    from mcln_sparse.training.config import load_config
+
+    config = load_config(name)
+    if not args.demo:
+        return config
+    return config.for_laptop() if args.data else config.for_demo()
 
 
 def add_text_encoder_option(parser: argparse.ArgumentParser) -> None:

@@ -9,7 +9,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mcln_sparse.cli.options import add_data_options, add_device_options, positive_int
+from mcln_sparse.cli.options import (
+    add_data_options,
+    add_device_options,
+    chosen_store,
+    positive_int,
+    sized_config,
+)
 
 if TYPE_CHECKING:
     from mcln_sparse.training.config import Config
@@ -36,14 +42,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from mcln_sparse.training.config import load_config, override
+    from mcln_sparse.training.config import override
     from mcln_sparse.training.loop import JobOptions
     from mcln_sparse.training.run import Run
     from mcln_sparse.training.train import train
 
-    config = load_config(args.config)
-    if args.demo:
-        config = config.for_demo()
+    config = sized_config(args.config, args)
     start_from = Run(args.init, args.trust_code) if args.init else None
     if start_from:
         config = replace(config, model=start_from.config.model)
@@ -55,11 +59,10 @@ def run(args: argparse.Namespace) -> None:
         save_every_minutes=args.save_every_minutes,
         workers=args.workers,
     )
-    store = None if args.demo else args.data
     train(
         config,
         out,
-        store,
+        chosen_store(args),
         options=options,
         device=args.device,
         precision=args.precision,

@@ -101,3 +101,7 @@ class ModelConfig(ABC):
     @abstractmethod
     def for_demo(self) -> tuple[Self, Optimisation]:
         """The same model at a size that learns the built-in rooms on a laptop, and how to train it."""
+
+    def for_laptop(self) -> tuple[Self, Optimisation]:
+        """The same for real scans, which may need another recipe."""
+        return self.for_demo()

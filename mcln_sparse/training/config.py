@@ -55,6 +55,11 @@ class Config:
         data = DataConfig(dataset="rooms", validation_split="tune")
         return replace(self, model=model, optimisation=optimisation, data=data)
 
+    def for_laptop(self) -> "Config":
+        """At laptop size, on its own data."""
+        model, optimisation = self.model.for_laptop()
+        return replace(self, model=model, optimisation=optimisation)
+
 
 def shipped_configs() -> dict[str, Path]:
     """By bare name, such as "mcln_pn2" and "paper/nr3d"."""
