@@ -69,7 +69,7 @@ def test_forward_values(case):
     features = model.text_encoder.encode(texts.ids)
     close(network.encoder.embed_text(features)[0], expected["text_features"])
     code = network.encode_scenes(batch.scenes)
-    context = network.read(code, texts, features)
+    context = network.read(code, texts, features, batch.roles)
     close(context.text[0], expected["encoded_text"])
     close(context.seeds[0, ::8], expected["encoded_seeds"])
 
@@ -86,7 +86,7 @@ def test_forward_values(case):
     scores = answers.query_scores(output.similarities()[-1], batch.targets.roles, texts.counted)[0, order]
     close(scores, expected["semantic_scores"])
     close(network.rsa(context.seeds, code.superpoints, texts.scene)[0, ::4], expected["superpoint_features"])
-    masks = network.masks(code, context, output.queries, torch.tensor([order]))
+    masks = network.masks(code, context, output, torch.tensor([order]))
     assert masks.token.item() == expected["mask_token"]
     close(masks.text[0, 0], expected["text_mask"], 1e-3)
     close(masks.query[0, ::8], expected["query_masks"], 1e-3)

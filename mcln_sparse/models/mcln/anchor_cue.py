@@ -25,6 +25,8 @@ class AnchorCue(nn.Module):
 
     def forward(self, context: Context) -> Context:
         logits = self.find(context.seeds).squeeze(-1).float()
+        if context.fits is not None:
+            logits = logits + context.fits[..., 1]
         with torch.autocast(logits.device.type, enabled=False):
             cues = anchor_cues(context.seed_xyz, logits.softmax(-1).detach())
         # The sentence decides what each cue means: "nearest" and "farthest" differ in their sign.

@@ -107,8 +107,10 @@ class TrainingBatch:
     """[M, objects] bool: what each sentence relates its target to."""
     role_rows: Tensor
     """[R] int64: the texts that the role head learns from. Detection prompts have no roles."""
+    role_length: int
+    """Tokens of the longest of those."""
     roles: Tensor
-    """[R, 5, the longest of those]: their labels."""
+    """[M, 5, L]: the role maps of every text."""
     recurring: tuple[bool, ...]
     """Whether each text comes again in later epochs."""
 

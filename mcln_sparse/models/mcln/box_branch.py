@@ -107,7 +107,8 @@ class BoxBranch(nn.Module):
 
     def forward(self, context: Context, all_heads: bool) -> BoxOutput:
         kps_logits = self.kps(context.seeds).squeeze(-1).float()
-        query_seeds, xyz, features = self.select_queries(context, kps_logits)
+        ranking = kps_logits if context.target_logits is None else context.target_logits
+        query_seeds, xyz, features = self.select_queries(context, ranking)
         sentence = summarise(context.text, context.texts.counted)
 
         heads: list[Head] = list(self.heads)  # type: ignore[arg-type]

@@ -51,6 +51,10 @@ class ExamplesConfig:
     """Replace 30% of the detector's boxes with random ones."""
     resample: bool = False
     """Draw new points at every visit, and take true boxes from all vertices. For small point counts."""
+    lighting: float = 0
+    """Change a scene's brightness at random by up to this share, and its tint by a quarter of that."""
+    scaling: float = 0.02
+    """Change a scene's size at random by up to this share."""
 
     def __post_init__(self) -> None:
         require_positive(self, "sentences_per_scene")
@@ -126,7 +130,15 @@ class AdditionsConfig:
     """Weight of a loss that has every seed predict the class and the box of the object that it lies on."""
     anchor_cue: float = 0
     """Weight of a loss that finds what the target is related to. Seeds are told their distance to it."""
+    segmentation: float = 0
+    """Weight of losses that give each superpoint a class and an object. The likeliest become the seeds."""
+    graph_layers: int = 4
+    """Of the network over the superpoints that `segmentation` adds."""
+    class_cue: float = 0
+    """Weight of losses that find the class that the sentence names, and the target among those of that class."""
 
     def __post_init__(self) -> None:
         if not 0 <= self.box_from_mask <= 1:
             raise UserError(f"box_from_mask is {self.box_from_mask}; it must be between 0 and 1.")
+        if self.class_cue and not self.segmentation:
+            raise UserError("class_cue reads the classes that segmentation predicts. Set both, or neither.")

@@ -37,6 +37,12 @@ class Context:
     """[M, slots] bool."""
     anchor_logits: Tensor | None = None
     """[M, K] float32, if the model has the anchor cue."""
+    named_class: Tensor | None = None
+    """[M, C] log-probabilities of the class that the sentence names. The class cue sets this and the rest."""
+    fits: Tensor | None = None
+    """[M, K, 2]: each seed's log share of the target's class, and of the other nouns' class."""
+    target_logits: Tensor | None = None
+    """[M, K] float32: which seed lies on the target."""
 
 
 class BoxEmbedding(nn.Module):

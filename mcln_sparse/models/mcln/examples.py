@@ -130,11 +130,13 @@ class MclnExamples(Examples):
         outline, outline_ids = (scene.xyz, scene.instances) if resample else (xyz, instances)
         detections = scene.detections if mode == "butd" else None
         if augment:
-            motion = augmentation.Motion.draw(rng, free_rotation)
+            motion = augmentation.Motion.draw(rng, free_rotation, self.config.scaling)
             xyz, rgb = (
                 augmentation.jitter_points(motion.move(xyz), rng),
                 augmentation.jitter_colours(rgb, rng),
             )
+            if self.config.lighting:
+                rgb = augmentation.relight(rgb, rng, self.config.lighting)
             outline = motion.move(outline) if resample else xyz
             detections = detections and replace(detections, boxes=motion.move_boxes(detections.boxes))
         boxes = object_boxes(outline, outline_ids, len(scene.labels))
@@ -228,6 +230,7 @@ def collate(
             ]
         ),
         role_rows=torch.tensor(role_rows),
-        roles=stack_padded([texts[row].roles.T for row in role_rows]).mT,
+        role_length=max(len(texts[row].ids) for row in role_rows),
+        roles=stack_rows([text.roles for text in texts], *role_shape),
         recurring=tuple(text.recurring for text in texts),
     )

@@ -66,14 +66,14 @@ def rank_candidates(
     roles = stack_padded([maps.T for maps in role_maps]).mT.to(features.device)
     roles = torch.nn.functional.pad(roles, (0, length - roles.shape[2]))
 
-    context = network.read(scene.code, texts, features[:, :length])
+    context = network.read(scene.code, texts, features[:, :length], roles)
     output = network.box_branch(context, all_heads=False)
     boxes = torch.cat([output.boxes[-1, ..., :3], output.boxes[-1, ..., 3:].clamp(min=0)], -1)
     with torch.autocast(features.device.type, enabled=False):
         scores = answers.query_scores(output.similarities()[-1], roles, texts.counted)
     tried = 1 + SPARES * (top_k - 1)
     chosen, best = answers.distinct_best(scores, boxes, tried)
-    masks = network.masks(scene.code, context, output.queries, chosen)
+    masks = network.masks(scene.code, context, output, chosen)
     if filtered and scene.stream is not None:  # the authors filter the box, but not the mask
         scores = answers.keep_near_given(scores, boxes, scene.stream.boxes[scene.stream.valid])
         chosen, best = answers.distinct_best(scores, boxes, tried)

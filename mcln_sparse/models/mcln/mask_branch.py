@@ -25,12 +25,14 @@ class Masks:
     """[M, T, S]."""
     text_share: Tensor | None
     """[M, 1, 1]: μ, or None without fusion."""
+    prior: Tensor | float = 0
+    """[M, T, S]: the mask that segmentation gave the query's seed. The fused mask corrects it."""
 
     def fused(self) -> Tensor:
         """[M, T, S]."""
         if self.text_share is None:
-            return self.text.expand_as(self.query)
-        return self.text_share * self.text + (1 - self.text_share) * self.query
+            return self.text.expand_as(self.query) + self.prior
+        return self.text_share * self.text + (1 - self.text_share) * self.query + self.prior
 
 
 class MaskLayer(Projections):

@@ -128,7 +128,13 @@ class Mcln(GroundingModel):
         backbone = config.backbone.build(config.transformer.width)
         two_stage = config.inputs.box_stream != "none"
         self.network = Network(
-            backbone, config.transformer, config.rsa, two_stage, config.asa.fusion, config.additions
+            backbone,
+            config.transformer,
+            config.rsa,
+            two_stage,
+            config.asa.fusion,
+            config.additions,
+            len(self.class_names),
         )
         self.role_head = (
             RoleHead(TEXT_WIDTH, dropout=config.transformer.dropout) if config.role_head else None
@@ -178,10 +184,10 @@ class Mcln(GroundingModel):
         terms = loss_terms(self.network, batch, features, totals, config.loss, config.asa, self.autocast())
         loss = total_loss(terms, config.loss, config.additions, heads=config.transformer.decoder_layers + 1)
         if self.role_head is not None:
-            labelled = (batch.role_rows, slice(batch.roles.shape[2]))
-            words = batch.texts.words[labelled]
+            labelled = (batch.role_rows, slice(batch.role_length))
+            words, roles = batch.texts.words[labelled], batch.roles[batch.role_rows, :, : batch.role_length]
             logits = self.role_head(features[labelled], words)
-            per_sentence = role_loss(logits, batch.roles, words) * batch.roles.flatten(1).any(1)
+            per_sentence = role_loss(logits, roles, words) * roles.flatten(1).any(1)
             terms["roles"] = per_sentence.sum() / totals["sentences"]
             loss = loss + terms["roles"]
         return {"loss": loss, **terms}

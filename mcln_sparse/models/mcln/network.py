@@ -1,6 +1,6 @@
 """MCLN's trainable parts, wired together. Tensors in, tensors out."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from torch import Tensor, nn
 
@@ -8,12 +8,14 @@ from mcln_sparse import ops
 from mcln_sparse.backbones.base import Backbone, Seeds
 from mcln_sparse.models.mcln.anchor_cue import AnchorCue
 from mcln_sparse.models.mcln.batch import Scenes, Texts
-from mcln_sparse.models.mcln.box_branch import BoxBranch
+from mcln_sparse.models.mcln.box_branch import BoxBranch, BoxOutput
+from mcln_sparse.models.mcln.class_cue import ClassCue
 from mcln_sparse.models.mcln.config import AdditionsConfig, RsaConfig, TransformerConfig
 from mcln_sparse.models.mcln.encoder import Context, Encoder
 from mcln_sparse.models.mcln.mask_branch import MaskBranch, Masks
 from mcln_sparse.models.mcln.rsa import Rsa, Superpoints
 from mcln_sparse.models.mcln.seed_supervision import SeedHead
+from mcln_sparse.models.mcln.segmentation import Segmenter, Segments
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,7 @@ class SceneCode:
     """[B, slots, width]: the box stream."""
     valid_boxes: Tensor | None
     """[B, slots] bool."""
+    segments: Segments | None
 
 
 class Network(nn.Module):
@@ -39,29 +42,36 @@ class Network(nn.Module):
         two_stage: bool,
         fusion: bool,
         additions: AdditionsConfig,
+        classes: int,
     ) -> None:
         super().__init__()
         self.backbone = backbone
         self.encoder = Encoder(config, two_stage)
         self.box_branch = BoxBranch(config, two_stage, additions.soft_queries)
-        self.rsa = Rsa(rsa, config.width, backbone.dense_width)
+        self.rsa = Rsa(rsa, config.width, 0 if additions.segmentation else backbone.dense_width)
         self.mask_branch = MaskBranch(config, fusion)
         self.seed_head = SeedHead(config.width) if additions.seed_supervision else None
         self.anchor_cue = AnchorCue(config.width) if additions.anchor_cue else None
+        sizes = (config.width, backbone.dense_width, additions.graph_layers, classes)
+        self.segmenter = Segmenter(*sizes) if additions.segmentation else None
+        self.class_cue = ClassCue(config.width, classes) if additions.class_cue else None
 
     def encode_scenes(self, scenes: Scenes) -> SceneCode:
         seeds = self.backbone(scenes.points)
-        boxes = valid = None
+        boxes = valid = segments = None
+        if self.segmenter is not None:
+            seeds, segments = self.segmenter(scenes, seeds)
+        superpoints = self.rsa.locate(scenes, seeds)
+        if segments is not None:
+            superpoints = replace(superpoints, dense=segments.features)
         if self.encoder.box_embedding is not None and scenes.stream is not None:
             # Empty slots enter the batch statistics, as in the release. Attention has no use for them.
             used = int(scenes.stream.valid.sum(1).max())
             boxes, valid = self.encoder.box_embedding(scenes.stream)[:, :used], scenes.stream.valid[:, :used]
-        return SceneCode(
-            seeds, self.encoder.position(seeds.xyz), self.rsa.locate(scenes, seeds), boxes, valid
-        )
+        return SceneCode(seeds, self.encoder.position(seeds.xyz), superpoints, boxes, valid, segments)
 
-    def read(self, code: SceneCode, texts: Texts, text_features: Tensor) -> Context:
-        """Give each sentence its own copy of its scene, and let the two inform each other."""
+    def read(self, code: SceneCode, texts: Texts, text_features: Tensor, roles: Tensor) -> Context:
+        """Give each sentence its own copy of its scene, and let the two inform each other. roles: [M, 5, L]."""
         text = self.encoder.embed_text(text_features)
         context = Context(
             seeds=code.seeds.features.to(text.dtype).index_select(0, texts.scene),
@@ -71,14 +81,22 @@ class Network(nn.Module):
             boxes=None if code.boxes is None else code.boxes.index_select(0, texts.scene),
             valid_boxes=None if code.valid_boxes is None else code.valid_boxes[texts.scene],
         )
+        if self.class_cue is not None and code.segments is not None:
+            context = self.class_cue.fit(context, code.segments, text_features, roles)
         context = self.encoder(context, code.position.index_select(0, texts.scene))
-        return context if self.anchor_cue is None else self.anchor_cue(context)
+        if self.anchor_cue is not None:
+            context = self.anchor_cue(context)
+        if self.class_cue is not None and code.segments is not None:
+            context = self.class_cue.rank(context, code.segments)
+        return context
 
-    def masks(self, code: SceneCode, context: Context, queries: Tensor, chosen: Tensor) -> Masks:
-        """Masks for only the `chosen` [M, T] of the final queries [M, Q, width]."""
+    def masks(self, code: SceneCode, context: Context, output: BoxOutput, chosen: Tensor) -> Masks:
+        """Masks for only the `chosen` [M, T] of the final queries."""
         scene = context.texts.scene
         superpoints = self.rsa(context.seeds, code.superpoints, scene)
-        queries = ops.gather_rows(queries, chosen)
-        return self.mask_branch(
-            context.text, context.texts, queries, superpoints, code.superpoints.valid[scene]
-        )
+        queries = ops.gather_rows(output.queries, chosen)
+        valid = code.superpoints.valid[scene]
+        masks = self.mask_branch(context.text, context.texts, queries, superpoints, valid)
+        if code.segments is None:
+            return masks
+        return replace(masks, prior=code.segments.masks[scene[:, None], output.query_seeds.gather(1, chosen)])

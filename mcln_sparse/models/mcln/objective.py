@@ -9,9 +9,11 @@ from mcln_sparse.models.mcln import losses
 from mcln_sparse.models.mcln.anchor_cue import anchor_loss
 from mcln_sparse.models.mcln.asa import alignment_losses
 from mcln_sparse.models.mcln.batch import TrainingBatch
+from mcln_sparse.models.mcln.class_cue import pointing_loss
 from mcln_sparse.models.mcln.config import AdditionsConfig, AsaConfig, LossConfig
 from mcln_sparse.models.mcln.matcher import match
 from mcln_sparse.models.mcln.network import Network
+from mcln_sparse.models.mcln.segmentation import segmentation_losses
 
 
 def loss_terms(
@@ -27,7 +29,7 @@ def loss_terms(
     targets, texts = batch.targets, batch.texts
     with autocast:
         code = network.encode_scenes(batch.scenes)
-        context = network.read(code, texts, text_features)
+        context = network.read(code, texts, text_features, batch.roles)
         output = network.box_branch(context, all_heads=True)
     assert output.position_logits is not None
     positions = output.position_logits.log_softmax(-1)
@@ -36,7 +38,7 @@ def loss_terms(
     rows = (targets.sentence, targets.slot)
     chosen = queries.new_zeros(len(texts.ids), max(*targets.per_sentence, 1)).index_put_(rows, queries[-1])
     with autocast:
-        masks = network.masks(code, context, output.queries, chosen)
+        masks = network.masks(code, context, output, chosen)
 
     terms = {
         "position": losses.position_loss(positions, queries, targets, config.role_mix),
@@ -66,6 +68,26 @@ def loss_terms(
     if network.seed_head is not None:
         with autocast:
             terms["seeds"] = network.seed_head(code.seeds, batch.objects) / totals["scenes"]
+    if code.segments is not None:
+        summed = segmentation_losses(code.segments, batch.scenes, batch.objects)
+        terms |= {name: value / totals["scenes"] for name, value in summed.items()}
+    if context.target_logits is not None and context.named_class is not None:
+        on_target = (seed_objects[targets.sentence] == targets.object_ids[:, None]) & (targets.slot == 0)[
+            :, None
+        ]
+        is_sentence = batch.roles[:, 0].any(-1)[targets.sentence]
+        terms["pointing"] = (
+            pointing_loss(context.target_logits[targets.sentence], on_target & is_sentence[:, None])
+            / totals["sentences"]
+        )
+        classes = batch.objects.classes[texts.scene[targets.sentence], targets.object_ids]
+        classes = classes.masked_fill(~is_sentence | (targets.slot > 0), -1)
+        terms["naming"] = (
+            torch.nn.functional.nll_loss(
+                context.named_class[targets.sentence], classes, ignore_index=-1, reduction="sum"
+            )
+            / totals["sentences"]
+        )
     return terms
 
 
@@ -84,4 +106,6 @@ def total_loss(
         weights |= {f"{name}_focal": focal, f"{name}_dice": dice}
     weights = {name: weight / config.published_devices for name, weight in weights.items()}
     weights |= {"kps": config.kps, "seeds": additions.seed_supervision, "anchor": additions.anchor_cue}
+    weights |= dict.fromkeys(("segment_class", "segment_mask"), additions.segmentation)
+    weights |= dict.fromkeys(("pointing", "naming"), additions.class_cue)
     return torch.stack([weights[name] * value for name, value in terms.items()]).sum()
