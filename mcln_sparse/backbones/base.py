@@ -6,6 +6,8 @@ from typing import Self
 
 from torch import Tensor, nn
 
+from mcln_sparse.settings import PositiveInt, Settings
+
 
 @dataclass(frozen=True)
 class Seeds:
@@ -31,8 +33,8 @@ class Backbone(nn.Module, ABC):
 
 
 @dataclass(frozen=True, kw_only=True)
-class BackboneConfig(ABC):
-    seeds: int = 1024
+class BackboneConfig(Settings, ABC):
+    seeds: PositiveInt = 1024
     """Points that the backbone hands to the encoder."""
 
     @abstractmethod

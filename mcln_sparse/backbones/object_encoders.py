@@ -13,11 +13,12 @@ from mcln_sparse.backbones.point_layers import PointLayer, SetAbstraction, point
 from mcln_sparse.backbones.pointnet2 import COLOUR_CHANNELS
 from mcln_sparse.backbones.voxel_unet import VoxelEncoder
 from mcln_sparse.errors import UserError
+from mcln_sparse.settings import NonNegativeInt, Positive, PositiveInt, Settings
 from mcln_sparse.sparse.engine import EngineName
 
 
 @dataclass(frozen=True, kw_only=True)
-class ObjectEncoderConfig(ABC):
+class ObjectEncoderConfig(Settings, ABC):
     @abstractmethod
     def build(self, width: int) -> nn.Module:
         """A module from [objects, N, 6] float32, xyz then colour, to [objects, width].
@@ -34,11 +35,11 @@ class ObjectEncoderConfig(ABC):
 class PointObjectsConfig(ObjectEncoderConfig):
     """Single-scale PointNet++, as ReferIt3D uses it. The first four tuples have one entry a level."""
 
-    centres: tuple[int, ...] = (32, 16)
-    radii: tuple[float, ...] = (0.2, 0.4)
-    neighbours: tuple[int, ...] = (32, 32)
-    widths: tuple[tuple[int, ...], ...] = ((64, 64, 128), (128, 128, 256))
-    final_widths: tuple[int, ...] = (256, 512, 128)
+    centres: tuple[PositiveInt, ...] = (32, 16)
+    radii: tuple[Positive, ...] = (0.2, 0.4)
+    neighbours: tuple[PositiveInt, ...] = (32, 32)
+    widths: tuple[tuple[PositiveInt, ...], ...] = ((64, 64, 128), (128, 128, 256))
+    final_widths: tuple[PositiveInt, ...] = (256, 512, 128)
     """Of the last level, whose one group is the whole object."""
 
     def __post_init__(self) -> None:
@@ -65,9 +66,9 @@ class VoxelObjectsConfig(ObjectEncoderConfig):
     """The encoder of the voxel U-Net. The fields are those of `VoxelUNetConfig`."""
 
     engine: EngineName = "builtin"
-    voxel_size: float = 0.04
-    widths: tuple[int, ...] = (32, 64, 96, 128)
-    encoder_depths: tuple[int, ...] = (0, 1, 1, 1)
+    voxel_size: Positive = 0.04
+    widths: tuple[PositiveInt, ...] = (32, 64, 96, 128)
+    encoder_depths: tuple[NonNegativeInt, ...] = (0, 1, 1, 1)
 
     def build(self, width: int) -> "VoxelObjects":
         return VoxelObjects(self, width)

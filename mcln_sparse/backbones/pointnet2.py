@@ -11,6 +11,7 @@ from mcln_sparse import ops
 from mcln_sparse.backbones.base import Backbone, BackboneConfig, Seeds
 from mcln_sparse.backbones.point_layers import FeaturePropagation, SetAbstraction
 from mcln_sparse.errors import UserError
+from mcln_sparse.settings import NonNegativeInt, Positive, PositiveInt
 
 SEED_LEVEL = 1
 COLOUR_CHANNELS = 3
@@ -20,17 +21,17 @@ COLOUR_CHANNELS = 3
 class PointNet2Config(BackboneConfig):
     """Each tuple has one entry a level. The second level's centres are the seeds."""
 
-    centres_per_seed: tuple[float, ...] = (2, 1, 0.5, 0.25)
+    centres_per_seed: tuple[Positive, ...] = (2, 1, 0.5, 0.25)
     """Centres of each level, as multiples of `seeds`."""
-    radii: tuple[float, ...] = (0.2, 0.4, 0.8, 1.2)
+    radii: tuple[Positive, ...] = (0.2, 0.4, 0.8, 1.2)
     """Metres."""
-    neighbours: tuple[int, ...] = (64, 32, 16, 16)
+    neighbours: tuple[PositiveInt, ...] = (64, 32, 16, 16)
     """Points taken from the ball round each centre."""
-    hidden_widths: tuple[int, ...] = (64, 128, 128, 128)
-    output_widths: tuple[int, ...] = (128, 256, 256, 256)
-    hidden_layers: int = 2
+    hidden_widths: tuple[PositiveInt, ...] = (64, 128, 128, 128)
+    output_widths: tuple[PositiveInt, ...] = (128, 256, 256, 256)
+    hidden_layers: NonNegativeInt = 2
     """Layers of each level before its output layer."""
-    propagation_width: int = 256
+    propagation_width: PositiveInt = 256
     """Channels on the way back to the seeds."""
 
     def __post_init__(self) -> None:

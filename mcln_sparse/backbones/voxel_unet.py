@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from mcln_sparse.backbones.base import Backbone, BackboneConfig, Seeds
 from mcln_sparse.errors import UserError
 from mcln_sparse.ops import batch_norm_relu, farthest_point_sample, gather_rows, scatter_mean
+from mcln_sparse.settings import NonNegativeInt, Positive, PositiveInt
 from mcln_sparse.sparse.engine import Engine, EngineName
 from mcln_sparse.sparse.layers import Stage, load_engine
 from mcln_sparse.sparse.voxels import in_voxels, voxelise
@@ -21,13 +22,13 @@ INPUT_WIDTH = 8
 class VoxelUNetConfig(BackboneConfig):
     engine: EngineName = "builtin"
     """What runs the convolutions. Weights trained on either load on the other."""
-    voxel_size: float = 0.02
+    voxel_size: Positive = 0.02
     """Edge of the finest voxels, in metres. It doubles with each level."""
-    widths: tuple[int, ...] = (32, 32, 64, 96, 128)
+    widths: tuple[PositiveInt, ...] = (32, 32, 64, 96, 128)
     """Channels of each level, finest first. Multiples of 32 run fastest."""
-    encoder_depths: tuple[int, ...] = (0, 1, 1, 1, 2)
+    encoder_depths: tuple[NonNegativeInt, ...] = (0, 1, 1, 1, 2)
     """Residual blocks of each level on the way down."""
-    decoder_depths: tuple[int, ...] = (0, 0, 0, 1)
+    decoder_depths: tuple[NonNegativeInt, ...] = (0, 0, 0, 1)
     """Residual blocks of each level but the coarsest on the way up, finest first."""
 
     def build(self, width: int) -> "VoxelUNet":
@@ -51,8 +52,6 @@ class VoxelEncoder(nn.Module):
         self, engine: EngineName, voxel_size: float, widths: tuple[int, ...], depths: tuple[int, ...]
     ) -> None:
         super().__init__()
-        if not voxel_size > 0:
-            raise UserError(f"voxel_size is {voxel_size}: give a positive length, such as 0.02.")
         if not widths or len(depths) != len(widths):
             raise UserError(f"Give one encoder depth for each of the widths {widths}, not {depths}.")
         self.engine_type = load_engine(engine)

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from mcln_sparse.data.batching import Examples
 from mcln_sparse.data.store import Store
 from mcln_sparse.models.optimisation import Optimisation
+from mcln_sparse.settings import Settings
 from mcln_sparse.structures import Prediction, Scene
 
 Precision = Literal["fp32", "bf16"]
@@ -88,7 +89,7 @@ class ObjectSelector(GroundingModel):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ModelConfig(ABC):
+class ModelConfig(Settings, ABC):
     def gather_facts(self, store: Store, datasets: Sequence[str]) -> Facts:
         return {"class_names": list(store.vocabulary.names)}
 

@@ -5,11 +5,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from mcln_sparse.errors import require_positive
+from mcln_sparse.settings import BelowOne, NonNegative, NonNegativeInt, Positive, PositiveInt, Settings, Share
 
 
 @dataclass(frozen=True, kw_only=True)
-class Schedule(ABC):
+class Schedule(Settings, ABC):
     """A pure function of the run's progress, so resuming has nothing to restore."""
 
     @abstractmethod
@@ -19,9 +19,9 @@ class Schedule(ABC):
 
 @dataclass(frozen=True, kw_only=True)
 class StepSchedule(Schedule):
-    milestones: tuple[int, ...] = (50, 75)
+    milestones: tuple[NonNegativeInt, ...] = (50, 75)
     """Rates fall once the epoch with each of these numbers, counted from 0, is complete."""
-    decay: float = 0.1
+    decay: Share = 0.1
 
     def factor(self, epoch: float, epochs: float, scores: Sequence[float]) -> float:
         return self.decay ** sum(epoch >= milestone + 1 for milestone in self.milestones)
@@ -29,7 +29,7 @@ class StepSchedule(Schedule):
 
 @dataclass(frozen=True, kw_only=True)
 class CosineSchedule(Schedule):
-    warm_up: float = 0.03
+    warm_up: BelowOne = 0.03
     """Share of the run over which the rates rise."""
 
     def factor(self, epoch: float, epochs: float, scores: Sequence[float]) -> float:
@@ -41,12 +41,9 @@ class CosineSchedule(Schedule):
 
 @dataclass(frozen=True, kw_only=True)
 class PlateauSchedule(Schedule):
-    patience: int = 5
+    patience: PositiveInt = 5
     """Rates fall each time that this many validations in a row bring no new best score."""
-    decay: float = 0.65
-
-    def __post_init__(self) -> None:
-        require_positive(self, "patience")
+    decay: Share = 0.65
 
     def factor(self, epoch: float, epochs: float, scores: Sequence[float]) -> float:
         best, flat, falls = -math.inf, 0, 0
@@ -57,20 +54,17 @@ class PlateauSchedule(Schedule):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Optimisation:
+class Optimisation(Settings):
     """AdamW. The defaults are MCLN's on ScanRefer."""
 
-    epochs: float = 100
-    global_batch: int = 48
+    epochs: Positive = 100
+    global_batch: PositiveInt = 48
     """Sentences in one optimiser step, over all processes."""
-    micro_batch: int = 12
+    micro_batch: PositiveInt = 12
     """About how many sentences one process holds at a time; gradients accumulate up to the global batch."""
-    learning_rate: float = 2e-4
-    weight_decay: float = 5e-4
-    clip_norm: float | None = 0.1
+    learning_rate: Positive = 2e-4
+    weight_decay: NonNegative = 5e-4
+    clip_norm: NonNegative | None = 0.1
     schedule: Schedule = StepSchedule()
-    validate_every: int = 1
+    validate_every: PositiveInt = 1
     """Epochs."""
-
-    def __post_init__(self) -> None:
-        require_positive(self, "epochs", "global_batch", "micro_batch", "learning_rate", "validate_every")

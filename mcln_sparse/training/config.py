@@ -8,15 +8,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from types import ModuleType
 
-from mcln_sparse.errors import UserError, require_positive
+from mcln_sparse.errors import UserError
 from mcln_sparse.models.base import ModelConfig
 from mcln_sparse.models.optimisation import Optimisation
+from mcln_sparse.settings import NonNegativeInt, PositiveInt, Settings
 
 CONFIG_MODULE_PREFIX = "mcln_config_"
 
 
 @dataclass(frozen=True, kw_only=True)
-class DataConfig:
+class DataConfig(Settings):
     dataset: str = "scanrefer"
     """What to train and validate on: scanrefer, nr3d, sr3d, own or rooms."""
     also_train_on: tuple[str, ...] = ()
@@ -25,30 +26,23 @@ class DataConfig:
 
 
 @dataclass(frozen=True, kw_only=True)
-class DemoRooms:
+class DemoRooms(Settings):
     """How many built-in rooms --demo generates."""
 
-    train: int = 600
-    tune: int = 20
+    train: PositiveInt = 600
+    tune: PositiveInt = 20
     """For validation during training."""
-    val: int = 60
+    val: PositiveInt = 60
     """Unseen until `evaluate`."""
-
-    def __post_init__(self) -> None:
-        require_positive(self, "train", "tune", "val")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Config:
+class Config(Settings):
     model: ModelConfig
     data: DataConfig = DataConfig()
     optimisation: Optimisation = Optimisation()
     rooms: DemoRooms = DemoRooms()
-    seed: int = 0
-
-    def __post_init__(self) -> None:
-        if self.seed < 0:
-            raise UserError(f"The seed is {self.seed}; it must not be negative.")
+    seed: NonNegativeInt = 0
 
     def for_demo(self) -> "Config":
         model, optimisation = self.model.for_demo()

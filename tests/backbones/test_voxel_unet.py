@@ -86,7 +86,6 @@ def test_points_of_one_voxel_share_their_dense_feature():
 @pytest.mark.parametrize(
     ("fields", "message"),
     [
-        ({"voxel_size": 0}, "positive length"),
         ({"widths": (32, 64)}, "one encoder depth for each"),
         ({"decoder_depths": (1,)}, "one decoder depth for each"),
     ],

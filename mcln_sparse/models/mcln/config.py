@@ -3,46 +3,52 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from mcln_sparse.errors import UserError, require_positive
+from mcln_sparse.errors import UserError
+from mcln_sparse.settings import (
+    BelowOne,
+    Finite,
+    NonNegative,
+    NonNegativeInt,
+    Positive,
+    PositiveInt,
+    Settings,
+    Share,
+)
 
 
 @dataclass(frozen=True, kw_only=True)
-class TransformerConfig:
-    width: int = 288
-    heads: int = 8
-    feed_forward: int = 256
-    encoder_layers: int = 3
-    decoder_layers: int = 6
-    mask_layers: int = 3
-    queries: int = 256
-    dropout: float = 0.1
-    head_dropout: float = 0.3
+class TransformerConfig(Settings):
+    width: PositiveInt = 288
+    heads: PositiveInt = 8
+    feed_forward: PositiveInt = 256
+    encoder_layers: PositiveInt = 3
+    decoder_layers: PositiveInt = 6
+    mask_layers: PositiveInt = 3
+    queries: PositiveInt = 256
+    dropout: BelowOne = 0.1
+    head_dropout: BelowOne = 0.3
     """In the networks that predict boxes and token positions."""
-    mask_dropout: float = 0.2
+    mask_dropout: BelowOne = 0.2
 
     def __post_init__(self) -> None:
-        require_positive(self, "width", "heads", "encoder_layers", "decoder_layers", "mask_layers", "queries")
-        if self.width % self.heads:
+        if self.heads and self.width % self.heads:
             raise UserError(f"The width ({self.width}) must be a multiple of the heads ({self.heads}).")
 
 
 @dataclass(frozen=True, kw_only=True)
-class InputConfig:
-    points: int = 50_000
+class InputConfig(Settings):
+    points: PositiveInt = 50_000
     box_stream: Literal["none", "butd", "butd_cls", "butd_gt"] = "none"
     """Boxes given to a two-stage model: a detector's; true ones with a classifier's classes; or all true."""
     pad_token: bool = False
     """Append one pad token to each sentence, as the authors' trained weights nearly always saw."""
 
-    def __post_init__(self) -> None:
-        require_positive(self, "points")
-
 
 @dataclass(frozen=True, kw_only=True)
-class ExamplesConfig:
-    sentences_per_scene: int = 4
+class ExamplesConfig(Settings):
+    sentences_per_scene: PositiveInt = 4
     """Sentences that share one pass of the backbone."""
-    prompts_per_scene: int = 10
+    prompts_per_scene: NonNegativeInt = 10
     """Detection prompts for each training scene in an epoch."""
     anchor_target: bool = True
     """Make the anchor of a sentence that has one (Sr3D) a second target."""
@@ -51,33 +57,27 @@ class ExamplesConfig:
     """Replace 30% of the detector's boxes with random ones."""
     resample: bool = False
     """Draw new points at every visit, and take true boxes from all vertices. For small point counts."""
-    lighting: float = 0
+    lighting: Share = 0
     """Change a scene's brightness at random by up to this share, and its tint by a quarter of that."""
-    scaling: float = 0.02
+    scaling: BelowOne = 0.02
     """Change a scene's size at random by up to this share."""
-
-    def __post_init__(self) -> None:
-        require_positive(self, "sentences_per_scene")
 
 
 @dataclass(frozen=True, kw_only=True)
-class RsaConfig:
+class RsaConfig(Settings):
     """Relative superpoint aggregation."""
 
     offset_code: Literal["add", "multiply", "none"] = "add"
     """How a seed's offset from the superpoint's centre joins its feature."""
     neighbour_rule: Literal["first", "nearest"] = "first"
     """The first seeds within the radius, or seed 0 if there is none, as released; or the nearest seeds."""
-    neighbours: int = 2
-    radius: float = 0.2
+    neighbours: PositiveInt = 2
+    radius: Positive = 0.2
     """Metres."""
-
-    def __post_init__(self) -> None:
-        require_positive(self, "neighbours", "radius")
 
 
 @dataclass(frozen=True, kw_only=True)
-class AsaConfig:
+class AsaConfig(Settings):
     """Adaptive soft alignment of the text's mask to the box branch."""
 
     fusion: bool = True
@@ -90,55 +90,50 @@ class AsaConfig:
     """ω: weigh each superpoint of the focal term by the query's certainty."""
     mask_weights: bool = True
     """η: weigh the Dice term by how compact the target is."""
-    threshold: float = 0.5
+    threshold: Finite = 0.5
     """On the query's mask logits."""
-    variance: float = 0.1
+    variance: Positive = 0.1
     """Of the Gaussian in ω."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class LossConfig:
-    kps: float = 8
-    language: float = 0.5
+class LossConfig(Settings):
+    kps: NonNegative = 8
+    language: NonNegative = 0.5
     """λ, on the position and semantic terms."""
-    box: float = 5
-    giou: float = 1
-    mask: tuple[float, float] = (10, 2)
+    box: NonNegative = 5
+    giou: NonNegative = 1
+    mask: tuple[NonNegative, NonNegative] = (10, 2)
     """Focal and Dice weights of the text's mask and the fused mask."""
-    query_mask: tuple[float, float] = (5, 1)
-    alignment: tuple[float, float] = (10, 2)
-    role_mix: tuple[float, float, float, float] = (0.6, 0.2, 0.2, 0.1)
+    query_mask: tuple[NonNegative, NonNegative] = (5, 1)
+    alignment: tuple[NonNegative, NonNegative] = (10, 2)
+    role_mix: tuple[NonNegative, NonNegative, NonNegative, NonNegative] = (0.6, 0.2, 0.2, 0.1)
     """Shares of main, attribute, pronoun and relation in the position target."""
-    published_devices: int = 4
+    published_devices: PositiveInt = 4
     """The authors' runs divide every term but KPS by their number of GPUs. This keeps that balance."""
-
-    def __post_init__(self) -> None:
-        require_positive(self, "published_devices")
 
 
 @dataclass(frozen=True, kw_only=True)
-class AdditionsConfig:
+class AdditionsConfig(Settings):
     """What MCLN does not have. All are off by default."""
 
-    box_from_mask: float = 0
+    box_from_mask: Share = 0
     """Share of the answer's box that comes from the extent of its mask."""
     trim_mask: bool = False
     """Drop the mask's superpoints that lie well outside the box, such as those of a lookalike."""
     soft_queries: bool = False
     """Make each query a learnt blend of seeds, as PV-Ground does, instead of one of KPS's best."""
-    seed_supervision: float = 0
+    seed_supervision: NonNegative = 0
     """Weight of a loss that has every seed predict the class and the box of the object that it lies on."""
-    anchor_cue: float = 0
+    anchor_cue: NonNegative = 0
     """Weight of a loss that finds what the target is related to. Seeds are told their distance to it."""
-    segmentation: float = 0
+    segmentation: NonNegative = 0
     """Weight of losses that give each superpoint a class and an object. The likeliest become the seeds."""
-    graph_layers: int = 4
+    graph_layers: NonNegativeInt = 4
     """Of the network over the superpoints that `segmentation` adds."""
-    class_cue: float = 0
-    """Weight of losses that find the class that the sentence names, and the target among those of that class."""
+    class_cue: NonNegative = 0
+    """Weight of losses that find the class that the sentence names, and the target within that class."""
 
     def __post_init__(self) -> None:
-        if not 0 <= self.box_from_mask <= 1:
-            raise UserError(f"box_from_mask is {self.box_from_mask}; it must be between 0 and 1.")
         if self.class_cue and not self.segmentation:
             raise UserError("class_cue reads the classes that segmentation predicts. Set both, or neither.")

@@ -32,6 +32,7 @@ from mcln_sparse.models.mcln.network import Network
 from mcln_sparse.models.mcln.objective import loss_terms, total_loss
 from mcln_sparse.models.mcln.pretrained import load_backbone
 from mcln_sparse.models.optimisation import CosineSchedule, Optimisation
+from mcln_sparse.settings import NonNegative
 from mcln_sparse.structures import Prediction, Roles, Scene
 from mcln_sparse.text import parse_roles
 from mcln_sparse.text.encoder import TEXT_WIDTH, TextEncoder, TextEncoderConfig
@@ -51,7 +52,7 @@ class MclnConfig(ModelConfig):
     backbone: BackboneConfig = PointNet2Config()
     backbone_weights: str | None = None
     """Pretrained backbone to start from: the authors' gf_detector_l6o256.pth, or a run's safetensors file."""
-    backbone_rate_factor: float = 10
+    backbone_rate_factor: NonNegative = 10
     """The backbone's learning rate over that of the rest."""
     role_head: bool = True
     """Learn word roles, so that predictions need no parser."""
@@ -69,6 +70,10 @@ class MclnConfig(ModelConfig):
             raise UserError(
                 f"Queries ({self.transformer.queries}) are chosen among the seeds ({self.backbone.seeds}), "
                 f"and those among the points ({self.inputs.points}); none can outnumber the next."
+            )
+        if self.rsa.neighbours > self.backbone.seeds:
+            raise UserError(
+                f"rsa.neighbours is {self.rsa.neighbours}, but there are only {self.backbone.seeds} seeds."
             )
 
     def build(self, facts: Facts) -> "Mcln":
