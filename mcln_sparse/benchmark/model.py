@@ -25,7 +25,7 @@ from mcln_sparse.scans.scan import scan_from_array
 from mcln_sparse.training.config import Config, load_config
 from mcln_sparse.training.devices import choose_device
 from mcln_sparse.training.loading import StepBatches
-from mcln_sparse.training.stepper import Stepper
+from mcln_sparse.training.step import TrainStep
 
 MEMORY_BATCH = 16
 NEW_ROOMS = 6
@@ -127,9 +127,9 @@ def time_training(subject: Subject, batch: int | None = None) -> float:
     batch = batch or config.optimisation.micro_batch
     optimisation = replace(config.optimisation, global_batch=batch, micro_batch=batch)
     examples = config.model.training_examples(Store(subject.store), [DATASET], {})
-    batches, stepper = StepBatches(examples, optimisation, seed=0), Stepper(model, optimisation)
+    batches, train_step = StepBatches(examples, optimisation, seed=0), TrainStep(model, optimisation)
     repeats = 10 if model.device.type == "cuda" else 3
-    return subject.seconds(lambda step: stepper.step(batches.step(step), 1.0), repeats) / batch
+    return subject.seconds(lambda step: train_step.step(batches.step(step), 1.0), repeats) / batch
 
 
 def peak_training_bytes(subject: Subject) -> int:

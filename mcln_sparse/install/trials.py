@@ -68,8 +68,8 @@ def try_torch_scatter(device: str) -> str:
     )
 
 
-def _compare(tried: Callable[..., Any], oracle: Callable[..., Any], arguments: Sequence[Any]) -> str:
-    for got, expected in zip(_results(tried, arguments), _results(oracle, arguments), strict=True):
+def _compare(tried: Callable[..., Any], reference: Callable[..., Any], arguments: Sequence[Any]) -> str:
+    for got, expected in zip(_results(tried, arguments), _results(reference, arguments), strict=True):
         error = (got.double() - expected.double()).norm() / expected.double().norm()
         if not error <= _TOLERANCE:
             raise ArithmeticError(f"the result is off plain torch's by {error:.0%}")

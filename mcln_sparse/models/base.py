@@ -16,7 +16,7 @@ from mcln_sparse.settings import Settings
 from mcln_sparse.structures import Prediction, Scene
 
 Precision = Literal["fp32", "bf16"]
-Facts = dict[str, Any]
+Metadata = dict[str, Any]
 """JSON values that a model takes from its training data and that its run keeps, such as class names."""
 
 
@@ -33,9 +33,9 @@ class GroundingModel(nn.Module, ABC):
     """A box and a mask of its own, or a choice among the scene's segmented objects."""
     precision: Precision = "fp32"
 
-    def __init__(self, facts: Facts) -> None:
+    def __init__(self, metadata: Metadata) -> None:
         super().__init__()
-        self.class_names: tuple[str, ...] = tuple(facts["class_names"])
+        self.class_names: tuple[str, ...] = tuple(metadata["class_names"])
 
     @property
     def device(self) -> torch.device:
@@ -90,14 +90,14 @@ class ObjectSelector(GroundingModel):
 
 @dataclass(frozen=True, kw_only=True)
 class ModelConfig(Settings, ABC):
-    def gather_facts(self, store: Store, datasets: Sequence[str]) -> Facts:
+    def read_metadata(self, store: Store, datasets: Sequence[str]) -> Metadata:
         return {"class_names": list(store.vocabulary.names)}
 
     @abstractmethod
-    def build(self, facts: Facts) -> GroundingModel: ...
+    def build(self, metadata: Metadata) -> GroundingModel: ...
 
     @abstractmethod
-    def training_examples(self, store: Store, datasets: Sequence[str], facts: Facts) -> Examples: ...
+    def training_examples(self, store: Store, datasets: Sequence[str], metadata: Metadata) -> Examples: ...
 
     @abstractmethod
     def for_demo(self) -> tuple[Self, Optimisation]:

@@ -22,7 +22,7 @@ _KERNEL_DTYPES = {
 
 @contextmanager
 def plain_torch() -> Iterator[None]:
-    """Within this block every operator runs its plain-torch oracle."""
+    """Within this block every operator runs its plain-torch reference."""
     token = _plain.set(True)
     try:
         yield
@@ -45,7 +45,7 @@ def kernels(module: str) -> Any:
 
 @cache
 def checked_on_cuda(module: str, name: str) -> Checked:
-    """The Triton kernel of this name, guarded by the oracle of the same name."""
+    """The Triton kernel of this name, guarded by the reference of the same name."""
     return Checked(
         name,
         lambda *arguments: getattr(kernels(module), name)(*arguments),

@@ -1,4 +1,4 @@
-"""The operators that have kernels, in plain torch: the kernels' oracles, and their fallback."""
+"""The operators that have kernels, in plain torch: the kernels' references, and their fallback."""
 
 import math
 from typing import Any

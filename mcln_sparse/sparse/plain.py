@@ -1,4 +1,4 @@
-"""Kernel maps and convolution in plain torch: the kernels' oracles, and their fallback.
+"""Kernel maps and convolution in plain torch: the kernels' references, and their fallback.
 
 A *table* is [offsets, target voxels] int32: the source row that each offset of the kernel reads, or -1.
 """

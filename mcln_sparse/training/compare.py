@@ -17,7 +17,7 @@ from mcln_sparse.models.base import Precision
 from mcln_sparse.training.config import Config
 from mcln_sparse.training.config_json import differences
 from mcln_sparse.training.devices import choose_device, choose_precision
-from mcln_sparse.training.journal import LOG, read_entries
+from mcln_sparse.training.log import LOG, read_entries
 from mcln_sparse.training.loop import JobOptions
 from mcln_sparse.training.run import DEMO_STORE
 from mcln_sparse.training.train import check_resumable, train

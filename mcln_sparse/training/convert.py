@@ -43,15 +43,15 @@ def convert(
     options = vars(content["config"])
     config = release_config(options, text_encoder)
     assert isinstance(config.model, MclnConfig)
-    facts = config.model.gather_facts(store, ()) if store else {"class_names": []}
-    model = config.model.build(facts)
+    metadata = config.model.read_metadata(store, ()) if store else {"class_names": []}
+    model = config.model.build(metadata)
     trained = {key: value for key, value in weights.items() if not key.startswith(TEXT_PREFIX)}
     model.network.load_state_dict(release.translate(trained, model.network.state_dict()))
     check_roberta(weights, config.model.text)
     with exclusive(out):
         if is_run(out) and any(out.glob("*.safetensors")):
             raise UserError(f"{out} already holds a run. Name a new folder with --out.")
-        Run.create(out, config, facts, SCANNET_STATISTICS).save_weights(model, "last")
+        Run.create(out, config, metadata, SCANNET_STATISTICS).save_weights(model, "last")
     recorded = options | content
     history = {name: recorded.get(name, "not recorded") for name in ("epoch", "small_lr", "checkpoint_path")}
     return Conversion([key for key in weights if release.DEAD.match(key)], history)

@@ -16,10 +16,10 @@ from mcln_sparse.errors import Interrupted
 from mcln_sparse.evaluation.evaluator import Evaluation
 from mcln_sparse.models.optimisation import Optimisation
 from mcln_sparse.training.checkpoint import Progress, save_checkpoint
-from mcln_sparse.training.journal import Journal
 from mcln_sparse.training.loading import STOP_SIGNALS, StepBatches
+from mcln_sparse.training.log import TrainingLog
 from mcln_sparse.training.run import Run
-from mcln_sparse.training.stepper import Stepper
+from mcln_sparse.training.step import TrainStep
 
 logger = logging.getLogger(__name__)
 
@@ -36,22 +36,22 @@ class JobOptions:
     """Loader processes. By default 4 beside a GPU, and none where the CPU trains."""
 
 
-class Loop:
+class Trainer:
     def __init__(
         self,
         run: Run,
-        stepper: Stepper,
+        train_step: TrainStep,
         batches: StepBatches,
         validation: Evaluation | None,
         progress: Progress,
         options: JobOptions,
     ) -> None:
-        self.run, self.stepper, self.batches, self.validation = run, stepper, batches, validation
-        self.progress, self.options, self.model = progress, options, stepper.model
-        self.config: Optimisation = stepper.config
+        self.run, self.train_step, self.batches, self.validation = run, train_step, batches, validation
+        self.progress, self.options, self.model = progress, options, train_step.model
+        self.config: Optimisation = train_step.config
         self.final_step = max(round(self.config.epochs * batches.per_epoch), 1)
-        self.journal = (
-            Journal(run.path, progress.step, progress.validated_step) if processes.is_first() else None
+        self.log = (
+            TrainingLog(run.path, progress.step, progress.validated_step) if processes.is_first() else None
         )
         self.saved_at, self.signalled = time.monotonic(), False
 
@@ -72,14 +72,14 @@ class Loop:
                 torch.manual_seed(int(seeds.generate_state(1)[0]))
                 epoch = progress.step / self.batches.per_epoch
                 factor = self.config.schedule.factor(epoch, self.config.epochs, progress.scores)
-                values = self.stepper.step(batches, factor)
+                values = self.train_step.step(batches, factor)
                 progress.step += 1
-                if self.journal:
+                if self.log:
                     spent = {
                         "epoch": progress.step / self.batches.per_epoch,
                         "seconds": time.perf_counter() - began,
                     }
-                    self.journal.add_step(progress.step, values | spent)
+                    self.log.add_step(progress.step, values | spent)
                 bar.set_postfix(epoch=f"{epoch:.1f}", loss=f"{values['loss']:.3f}", refresh=False)
                 bar.update()
                 self.save_if_due(last)
@@ -94,8 +94,8 @@ class Loop:
             return
         figures = self.validation.headline(self.model.eval())
         score = figures["score"]
-        if self.journal:
-            self.journal.add_validation(step, figures)
+        if self.log:
+            self.log.add_validation(step, figures)
             logger.info(
                 "Step %d: %s", step, ", ".join(f"{name} {value:.1f}" for name, value in figures.items())
             )
@@ -123,7 +123,7 @@ class Loop:
 
     def save(self) -> None:
         if processes.is_first():
-            save_checkpoint(self.run, self.model, self.stepper.optimiser, self.progress)
+            save_checkpoint(self.run, self.model, self.train_step.optimiser, self.progress)
         self.saved_at = time.monotonic()
 
     @contextmanager
@@ -137,5 +137,5 @@ class Loop:
         finally:
             for number, handler in handlers.items():
                 signal.signal(number, handler)
-            if self.journal:
-                self.journal.close()
+            if self.log:
+                self.log.close()

@@ -1,4 +1,4 @@
-"""The run folder: config, facts about the training data, and weights."""
+"""The run folder: config, metadata about the training data, and weights."""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -17,7 +17,7 @@ from torch import Tensor
 
 from mcln_sparse.errors import UserError
 from mcln_sparse.files import replacing, write_json
-from mcln_sparse.models.base import Facts, GroundingModel, Precision
+from mcln_sparse.models.base import GroundingModel, Metadata, Precision
 from mcln_sparse.scans.alignment import SceneStatistics
 from mcln_sparse.text.normalise import NORMALISER_VERSION
 from mcln_sparse.training.config import Config
@@ -49,7 +49,7 @@ class Run:
         cls,
         path: Path,
         config: Config,
-        facts: Facts,
+        metadata: Metadata,
         statistics: SceneStatistics,
         store: Path | None = None,
         examples: int = 0,
@@ -63,7 +63,7 @@ class Run:
             "store": DEMO_STORE if inside else store and str(store.resolve()),
             "examples": examples,
             "scenes": asdict(statistics),
-            "facts": facts,
+            "facts": metadata,
         }
         write_json(path / "run.json", record)
         return cls(path, trust_code=True)
@@ -77,7 +77,7 @@ class Run:
         return class_references(self._read("config.json")) <= class_references(to_plain(config))
 
     @property
-    def facts(self) -> Facts:
+    def metadata(self) -> Metadata:
         return self.record["facts"]
 
     @property
@@ -109,7 +109,7 @@ class Run:
         settings = self._read("config.json")
         if not find_spec("MinkowskiEngine"):
             use_builtin_engine(settings)
-        model = from_plain(settings, Config, self.trust_code).model.build(self.facts)
+        model = from_plain(settings, Config, self.trust_code).model.build(self.metadata)
         model.precision = choose_precision(precision, device)
         path = self.weights_path(which)
         load_weights(model, read_tensors(path), path)

@@ -18,9 +18,9 @@ from mcln_sparse.training.config import Config
 from mcln_sparse.training.config_json import differences, to_plain
 from mcln_sparse.training.devices import choose_device, choose_precision
 from mcln_sparse.training.loading import StepBatches
-from mcln_sparse.training.loop import JobOptions, Loop
+from mcln_sparse.training.loop import JobOptions, Trainer
 from mcln_sparse.training.run import DEMO_STORE, Run, exclusive, is_run, load_weights, read_tensors
-from mcln_sparse.training.stepper import Stepper
+from mcln_sparse.training.step import TrainStep
 
 logger = logging.getLogger(__name__)
 
@@ -52,11 +52,11 @@ def train(
 
         datasets = (config.data.dataset, *config.data.also_train_on)
         inherited = Run(out) if resuming else start_from
-        facts = inherited.facts if inherited else config.model.gather_facts(store, datasets)
-        examples = config.model.training_examples(store, datasets, facts)
+        metadata = inherited.metadata if inherited else config.model.read_metadata(store, datasets)
+        examples = config.model.training_examples(store, datasets, metadata)
         batches = StepBatches(examples, config.optimisation, config.seed)
         torch.manual_seed(config.seed)
-        model = config.model.build(facts).to(own_device)
+        model = config.model.build(metadata).to(own_device)
         model.check_store(store)
         model.precision = choose_precision(precision, own_device)
         if start_from and not resuming:
@@ -74,7 +74,7 @@ def train(
             scene_ids = list(dict.fromkeys(scene_id for scene_id, _ in examples.keys))
             spread = scene_ids[:: max(len(scene_ids) // MEASURED_SCENES, 1)]
             statistics = measure_scenes(map(store.scene, spread))
-            Run.create(out, config, facts, statistics, store.path, len(examples.keys))
+            Run.create(out, config, metadata, statistics, store.path, len(examples.keys))
         processes.gathered(None)
         run = Run(out, trust_code=True)
         if run.record["examples"] != len(examples.keys):
@@ -83,8 +83,8 @@ def train(
                 f"{len(examples.keys):,}. Resume with the same store, or fine-tune with --init."
             )
 
-        stepper = Stepper(model, config.optimisation)
-        progress = load_checkpoint(run, model, stepper.optimiser) or Progress()
+        train_step = TrainStep(model, config.optimisation)
+        progress = load_checkpoint(run, model, train_step.optimiser) or Progress()
         if resuming and processes.is_first():
             run.save_weights(model, "last")  # a kill may have come between the state and this copy
         logger.info(
@@ -93,7 +93,7 @@ def train(
             *(processes.count(), own_device.type, model.precision),
             *(batches.step_size, batches.per_epoch, config.optimisation.epochs),
         )
-        Loop(run, stepper, batches, validation, progress, options or JobOptions()).train()
+        Trainer(run, train_step, batches, validation, progress, options or JobOptions()).train()
         return run
 
 

@@ -24,7 +24,7 @@ def store(tiny_run):
 
 def build(config, store):
     torch.manual_seed(0)
-    return config.build(config.gather_facts(store, ["rooms"]))
+    return config.build(config.read_metadata(store, ["rooms"]))
 
 
 @pytest.mark.parametrize("pad_token", [False, True])

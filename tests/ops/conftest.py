@@ -4,13 +4,13 @@ import torch
 
 @pytest.fixture(scope="session")
 def assert_same_function():
-    """Compare a function's result and gradients with those of an oracle that runs in float64."""
+    """Compare a function's result and gradients with those of a reference that runs in float64."""
 
-    def compare(function, oracle, *tensors):
+    def compare(function, reference, *tensors):
         tolerance = 3e-5 if all(tensor.dtype == torch.float32 for tensor in tensors) else 3e-2
         ours = [tensor.detach().requires_grad_() for tensor in tensors]
         theirs = [tensor.detach().double().requires_grad_() for tensor in tensors]
-        found, expected = function(*ours), oracle(*theirs)
+        found, expected = function(*ours), reference(*theirs)
         upstream = torch.randn(found.shape, generator=torch.Generator().manual_seed(1)).to(found)
         found = [found, *torch.autograd.grad(found, ours, upstream)]
         expected = [expected, *torch.autograd.grad(expected, theirs, upstream.double())]

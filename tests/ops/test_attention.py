@@ -93,7 +93,7 @@ def test_the_gate_never_closes_below_a_millionth(path):
 
 
 @given(length=lengths, depth=depths, strength=st.sampled_from([1, 8]))
-def test_spatial_attention_equals_the_oracle(assert_same_function, dtype, length, depth, strength):
+def test_spatial_attention_equals_the_reference(assert_same_function, dtype, length, depth, strength):
     torch.manual_seed(length)
     xyz = torch.rand(2, length, 3) * 4
     xyz[:, -1, :2] = xyz[:, 0, :2]

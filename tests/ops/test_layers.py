@@ -88,14 +88,14 @@ def test_batch_norm_equals_the_module(assert_same_function, dtype, groups, size,
     ours.running_var.uniform_(0.5, 2)
     theirs = copy.deepcopy(ours).double()
 
-    def oracle(x, *affine):
+    def reference(x, *affine):
         result = with_affine(theirs, *affine)(x.flatten(0, 1)).view(x.shape).relu()
         return result.max(1).values if pool else result
 
     fused = ops.batch_norm_relu_max if pool else ops.batch_norm_relu
     assert_same_function(
         lambda x, *affine: fused(x, with_affine(ours, *affine)),
-        oracle,
+        reference,
         (torch.randn(groups, size, width) + 2).to(dtype),
         torch.randn(width),
         torch.randn(width),

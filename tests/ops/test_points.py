@@ -31,7 +31,7 @@ def test_sampling_starts_at_the_first_point_and_passes_over_the_origin(path):
 
 
 @given(clouds(), st.integers(1, 150))
-def test_sampling_equals_the_oracle(xyz, count):
+def test_sampling_equals_the_reference(xyz, count):
     assert torch.equal(ops.farthest_point_sample(xyz, count), plain.farthest_point_sample(xyz, count))
 
 
@@ -51,7 +51,7 @@ def test_a_ball_takes_the_first_points_and_repeats_its_first(path):
 
 
 @given(clouds(), clouds(70), st.sampled_from([0.05, 0.5, 4]), st.integers(1, 70))
-def test_ball_query_equals_the_oracle(xyz, centres, radius, count):
+def test_ball_query_equals_the_reference(xyz, centres, radius, count):
     found = ops.ball_query(xyz, centres, radius, count)
     assert torch.equal(found, plain.ball_query(xyz, centres, radius, count))
 

@@ -27,7 +27,7 @@ def cloud(points, snapped=False):
 
 @on_device
 @pytest.mark.parametrize(("points", "snapped"), [(1, False), (5, True), (300, True), (9000, False)])
-def test_kernel_samples_as_the_oracle(points, snapped):
+def test_kernel_samples_as_the_reference(points, snapped):
     xyz = cloud(points, snapped)
     found = kernels("cuda.points").farthest_point_sample(xyz.to(DEVICE), 9)
     assert torch.equal(found.cpu(), plain.farthest_point_sample(xyz, 9))
@@ -37,7 +37,7 @@ def test_kernel_samples_as_the_oracle(points, snapped):
 @pytest.mark.parametrize(
     ("points", "radius", "count"), [(1, 2.0, 1), (700, 0.2, 5), (700, 0.5, 16), (600, 9.0, 33)]
 )
-def test_kernel_fills_balls_as_the_oracle(points, radius, count):
+def test_kernel_fills_balls_as_the_reference(points, radius, count):
     xyz, centres = cloud(points, snapped=radius == 0.5), cloud(11, snapped=True)
     found = kernels("cuda.points").ball_query(xyz.to(DEVICE), centres.to(DEVICE), radius, count)
     assert torch.equal(found.cpu(), plain.ball_query(xyz, centres, radius, count))
@@ -46,7 +46,7 @@ def test_kernel_fills_balls_as_the_oracle(points, radius, count):
 @on_device
 @pytest.mark.parametrize("precision", DTYPES)
 @pytest.mark.parametrize(("batch", "length", "depth", "bias"), [(1, 70, 36, 0), (2, 5, 16, -14)])
-def test_kernel_attends_as_the_oracle(assert_same_function, precision, batch, length, depth, bias):
+def test_kernel_attends_as_the_reference(assert_same_function, precision, batch, length, depth, bias):
     torch.manual_seed(0)
     xyz = cloud(length)[:batch].to(DEVICE)
     gate = 2 * torch.randn(batch, length, 2, 6)

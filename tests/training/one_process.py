@@ -11,7 +11,7 @@ from mcln_sparse.data.store import Store
 from mcln_sparse.evaluation.evaluator import Evaluation
 from mcln_sparse.training.loading import StepBatches
 from mcln_sparse.training.run import Run
-from mcln_sparse.training.stepper import Stepper
+from mcln_sparse.training.step import TrainStep
 from tests.tiny import tiny_config
 
 
@@ -26,7 +26,7 @@ def measure(run, names):
         torch.manual_seed(0)
         model = config.model.build({"class_names": []})
         batches = StepBatches(config.model.training_examples(store, ["rooms"], {}), config.optimisation, 0)
-        loss = Stepper(model, config.optimisation).accumulate(batches.step(0))["loss"]
+        loss = TrainStep(model, config.optimisation).accumulate(batches.step(0))["loss"]
         gradients = {key: parameter.grad.clone() for key, parameter in model.named_parameters()}
         results[name] = {"loss": loss, "gradients": gradients, "buffers": dict(model.named_buffers())}
     evaluation = Evaluation(store, "rooms", "val", "region")

@@ -10,7 +10,7 @@ from mcln_sparse.data.rooms import guessing_accuracy
 from mcln_sparse.data.store import Store
 from mcln_sparse.evaluation.evaluator import Evaluation
 from mcln_sparse.training.config import DataConfig, load_config
-from mcln_sparse.training.journal import read_entries
+from mcln_sparse.training.log import read_entries
 from mcln_sparse.training.run import Run
 from mcln_sparse.training.train import train
 

@@ -15,7 +15,7 @@ import torch
 from safetensors.torch import load_file
 
 from mcln_sparse.cli import main
-from mcln_sparse.training.journal import read_entries
+from mcln_sparse.training.log import read_entries
 from tests.training.one_process import measure
 
 ROOT = Path(__file__).parents[2]

@@ -8,7 +8,7 @@ import pytest
 
 from mcln_sparse.data.rooms import generate_room
 from mcln_sparse.errors import UserError
-from mcln_sparse.training.journal import read_entries
+from mcln_sparse.training.log import read_entries
 from mcln_sparse.training.loop import JobOptions
 from mcln_sparse.training.run import Run
 from mcln_sparse.training.train import train

@@ -12,10 +12,10 @@ from safetensors.torch import load_file
 from mcln_sparse.cli import main
 from mcln_sparse.data.store import Store
 from mcln_sparse.models.mcln.model import Mcln
-from mcln_sparse.training.journal import read_entries
+from mcln_sparse.training.log import read_entries
 from mcln_sparse.training.loop import JobOptions
 from mcln_sparse.training.run import Run, exclusive
-from mcln_sparse.training.stepper import Stepper
+from mcln_sparse.training.step import TrainStep
 from mcln_sparse.training.train import train
 from tests.tiny import tiny_config
 
@@ -57,8 +57,8 @@ def test_a_resumed_run_is_the_run_left_alone(train_command, tmp_path):
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGUSR1])
 def test_a_signal_saves_and_exits(train_command, tmp_path, monkeypatch, number):
-    step = Stepper.step
-    monkeypatch.setattr(Stepper, "step", lambda *args: os.kill(os.getpid(), number) or step(*args))
+    step = TrainStep.step
+    monkeypatch.setattr(TrainStep, "step", lambda *args: os.kill(os.getpid(), number) or step(*args))
     assert main(train_command(tmp_path / "run")) == 75
     assert load_file(tmp_path / "run/state.safetensors")["steps"][0] == 1
 

@@ -14,7 +14,7 @@ from mcln_sparse.backbones.pointnet2 import PointNet2Config
 from mcln_sparse.data.batching import Examples, to_device
 from mcln_sparse.data.store import Store
 from mcln_sparse.errors import UserError
-from mcln_sparse.models.base import Facts, GroundingModel, ModelConfig, ParameterGroup
+from mcln_sparse.models.base import GroundingModel, Metadata, ModelConfig, ParameterGroup
 from mcln_sparse.models.mcln.batch import Texts, TrainingBatch
 from mcln_sparse.models.mcln.box_stream import CLASSES
 from mcln_sparse.models.mcln.config import (
@@ -76,10 +76,10 @@ class MclnConfig(ModelConfig):
                 f"rsa.neighbours is {self.rsa.neighbours}, but there are only {self.backbone.seeds} seeds."
             )
 
-    def build(self, facts: Facts) -> "Mcln":
-        return Mcln(self, facts)
+    def build(self, metadata: Metadata) -> "Mcln":
+        return Mcln(self, metadata)
 
-    def training_examples(self, store: Store, datasets: Sequence[str], facts: Facts) -> Examples:
+    def training_examples(self, store: Store, datasets: Sequence[str], metadata: Metadata) -> Examples:
         reads_classes = self.inputs.box_stream != "none" or self.additions.seed_supervision
         if reads_classes and len(store.vocabulary.names) > CLASSES:
             raise UserError(
@@ -126,8 +126,8 @@ class MclnConfig(ModelConfig):
 class Mcln(GroundingModel):
     answers = "region"
 
-    def __init__(self, config: MclnConfig, facts: Facts) -> None:
-        super().__init__(facts)
+    def __init__(self, config: MclnConfig, metadata: Metadata) -> None:
+        super().__init__(metadata)
         self.config = config
         self.tokenizer = Tokenizer(config.text.name)
         backbone = config.backbone.build(config.transformer.width)

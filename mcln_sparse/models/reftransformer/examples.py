@@ -12,7 +12,7 @@ from mcln_sparse.data.batching import Examples, Group, stack_padded
 from mcln_sparse.data.store import Store
 from mcln_sparse.datasets import referit3d
 from mcln_sparse.errors import UserError
-from mcln_sparse.models.base import Facts
+from mcln_sparse.models.base import Metadata
 from mcln_sparse.models.reftransformer.config import ExamplesConfig, InputConfig
 from mcln_sparse.models.reftransformer.objects import Objects, sample_objects
 from mcln_sparse.models.reftransformer.relations import draw_triples, find_relations
@@ -77,13 +77,18 @@ def turn_at_random(objects: Objects, rng: np.random.Generator) -> Objects:
 
 class RefTransformerExamples(Examples):
     def __init__(
-        self, store: Store, datasets: Sequence[str], facts: Facts, config: ExamplesConfig, inputs: InputConfig
+        self,
+        store: Store,
+        datasets: Sequence[str],
+        metadata: Metadata,
+        config: ExamplesConfig,
+        inputs: InputConfig,
     ) -> None:
         self.store, self.config, self.inputs = store, config, inputs
         self.group_size = config.sentences_per_scene
-        self.mean_colour = np.array(facts["mean_colour"], np.float32)
-        self.class_of = {name: index for index, name in enumerate(facts["class_names"])}
-        rows, lexicon = list(training_rows(store, datasets)), Lexicon(facts["words"])
+        self.mean_colour = np.array(metadata["mean_colour"], np.float32)
+        self.class_of = {name: index for index, name in enumerate(metadata["class_names"])}
+        rows, lexicon = list(training_rows(store, datasets)), Lexicon(metadata["words"])
         self.words = [lexicon.read(referit3d.listed_text(sentence)).ids for _, sentence in rows]
         self.targets = [sentence.object_id for _, sentence in rows]
         self.anchors = [sentence.anchor_ids for _, sentence in rows]

@@ -14,7 +14,7 @@ from mcln_sparse.data.batching import Examples, stack_padded
 from mcln_sparse.data.store import Store
 from mcln_sparse.datasets import referit3d
 from mcln_sparse.errors import UserError
-from mcln_sparse.models.base import Facts, ModelConfig, ObjectSelector
+from mcln_sparse.models.base import Metadata, ModelConfig, ObjectSelector
 from mcln_sparse.models.optimisation import CosineSchedule, Optimisation
 from mcln_sparse.models.reftransformer.config import (
     ExamplesConfig,
@@ -44,7 +44,7 @@ class RefTransformerConfig(ModelConfig):
     loss: LossConfig = LossConfig()
     examples: ExamplesConfig = ExamplesConfig()
 
-    def gather_facts(self, store: Store, datasets: Sequence[str]) -> Facts:
+    def read_metadata(self, store: Store, datasets: Sequence[str]) -> Metadata:
         sentences = [sentence for _, sentence in training_rows(store, datasets)]
         if not sentences:
             raise UserError(
@@ -65,11 +65,11 @@ class RefTransformerConfig(ModelConfig):
             "mean_colour": (colour / vertices).tolist(),
         }
 
-    def build(self, facts: Facts) -> "RefTransformer":
-        return RefTransformer(self, facts)
+    def build(self, metadata: Metadata) -> "RefTransformer":
+        return RefTransformer(self, metadata)
 
-    def training_examples(self, store: Store, datasets: Sequence[str], facts: Facts) -> Examples:
-        return RefTransformerExamples(store, datasets, facts, self.examples, self.inputs)
+    def training_examples(self, store: Store, datasets: Sequence[str], metadata: Metadata) -> Examples:
+        return RefTransformerExamples(store, datasets, metadata, self.examples, self.inputs)
 
     def for_demo(self) -> tuple[Self, Optimisation]:
         small = replace(
@@ -121,10 +121,10 @@ class EncodedObjects:
 
 
 class RefTransformer(ObjectSelector):
-    def __init__(self, config: RefTransformerConfig, facts: Facts) -> None:
-        super().__init__(facts)
-        self.config, self.lexicon = config, Lexicon(facts["words"])
-        self.mean_colour = np.array(facts["mean_colour"], np.float32)
+    def __init__(self, config: RefTransformerConfig, metadata: Metadata) -> None:
+        super().__init__(metadata)
+        self.config, self.lexicon = config, Lexicon(metadata["words"])
+        self.mean_colour = np.array(metadata["mean_colour"], np.float32)
         self.object_encoder = config.object_encoder.build(config.transformer.width)
         self.network = Network(config.transformer, len(self.lexicon))
         self.heads = AuxiliaryHeads(config.transformer, config.loss, len(self.class_names))

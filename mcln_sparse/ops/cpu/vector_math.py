@@ -41,7 +41,7 @@ def inverse_root(x: Vector, precise: bool) -> Vector:
 
 @helper()
 def squared_distances(planes: Pointer, stride: int, point: Pointer) -> Vector:
-    """From 16 points, stored as planes of x, y and z, to one. Rounds as the oracle does."""
+    """From 16 points, stored as planes of x, y and z, to one. Rounds as the reference does."""
     dx, dy, dz = (
         load(planes) - point[0],
         load(planes + stride) - point[1],

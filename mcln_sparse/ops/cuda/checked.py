@@ -1,4 +1,4 @@
-"""A kernel is trusted only after it has matched its oracle on the user's own device."""
+"""A kernel is trusted only after it has matched its reference on the user's own device."""
 
 import logging
 from collections.abc import Callable, Hashable
@@ -14,26 +14,26 @@ _TOLERANCES = {torch.float32: 2e-3, torch.float16: 1e-2, torch.bfloat16: 4e-2}
 
 
 class Checked:
-    """Calls `kernel` if it agreed with `oracle` on the first arguments of their kind, and `oracle` if not.
+    """Calls `kernel` if it agreed with `reference` on the first arguments of their kind, and `reference` if not.
 
     Both take the same positional arguments, change none of them, draw no random numbers and return one
     tensor. A kind is the device, the autocast dtype, each float tensor's dtype, last dimension and need for a
     gradient, and `variant` of the arguments: whatever else the kernel is compiled for. Integer results must
     be equal. A kernel that raises has failed, so it may import Triton. With `batched`, every tensor
-    starts with the batch axis and only two samples are compared, since an oracle can need gigabytes for more.
+    starts with the batch axis and only two samples are compared, since a reference can need gigabytes for more.
     """
 
     def __init__(
         self,
         name: str,
         kernel: Callable[..., Tensor],
-        oracle: Callable[..., Tensor],
+        reference: Callable[..., Tensor],
         variant: Callable[..., Hashable] = lambda *_: None,
         batched: bool = False,
     ) -> None:
         self.name = name
         self.kernel = kernel
-        self.oracle = oracle
+        self.reference = reference
         self.variant = variant
         self.batched = batched
         self.verdicts: dict[tuple, bool] = {}
@@ -49,12 +49,12 @@ class Checked:
             if kind not in self.verdicts:
                 dtypes = [torch.float32, *autocast, *(x.dtype for x in floats)]
                 self._judge(kind, arguments, max(_TOLERANCES.get(dtype, 0) for dtype in dtypes))
-            return (self.kernel if self.verdicts.get(kind) else self.oracle)(*arguments)
+            return (self.kernel if self.verdicts.get(kind) else self.reference)(*arguments)
 
     def _judge(self, kind: tuple, arguments: tuple, tolerance: float) -> None:
         if self.batched:
             arguments = tuple(value[:2] if isinstance(value, Tensor) else value for value in arguments)
-        expected = _result_and_gradients(self.oracle, arguments)
+        expected = _result_and_gradients(self.reference, arguments)
         if not all(tensor.isfinite().all() for tensor in expected):
             return  # Such input says nothing about the kernel.
         try:

@@ -21,17 +21,17 @@ def small():
 
 
 @pytest.fixture(scope="session")
-def facts(small, store):
-    return small.gather_facts(store, ["rooms"])
+def metadata(small, store):
+    return small.read_metadata(store, ["rooms"])
 
 
 @pytest.fixture(scope="session")
-def build(small, facts):
+def build(small, metadata):
     """A seeded model with open ReZero gates: closed ones would hide any leak through attention."""
 
     def build(config=small, **switches):
         torch.manual_seed(0)
-        model = replace(config, transformer=replace(config.transformer, **switches)).build(facts)
+        model = replace(config, transformer=replace(config.transformer, **switches)).build(metadata)
         for name, parameter in model.named_parameters():
             if name.endswith(".gain"):
                 torch.nn.init.ones_(parameter)

@@ -29,8 +29,8 @@ def scene(store):
     return store.scene(store.scene_ids("val")[0])
 
 
-def load_batch(config, store, facts, *groups):
-    examples = config.training_examples(store, ["rooms"], facts)
+def load_batch(config, store, metadata, *groups):
+    examples = config.training_examples(store, ["rooms"], metadata)
     return examples.batch([Group(members, seed) for seed, members in enumerate(groups)])
 
 
@@ -61,8 +61,8 @@ def test_the_order_of_objects_changes_no_answer(build, scene, switches):
 
 
 @pytest.mark.parametrize("switches", SWITCHES)
-def test_padding_changes_no_loss_and_every_weight_learns(build, small, store, facts, switches):
-    model, batch = build(**switches).train(), load_batch(small, store, facts, (0, 1), (30, 31, 32))
+def test_padding_changes_no_loss_and_every_weight_learns(build, small, store, metadata, switches):
+    model, batch = build(**switches).train(), load_batch(small, store, metadata, (0, 1), (30, 31, 32))
     padded = replace(
         batch, contexts=F.pad(batch.contexts, (0, 5), value=-1), words=F.pad(batch.words, (0, 4))
     )
@@ -75,9 +75,9 @@ def test_padding_changes_no_loss_and_every_weight_learns(build, small, store, fa
     ] == []
 
 
-def test_training_and_inference_compute_the_same(build, small, store, facts):
+def test_training_and_inference_compute_the_same(build, small, store, metadata):
     config = replace(small, examples=replace(small.examples, turn_scenes=False))
-    model, batch = build(config), load_batch(config, store, facts, (5,))
+    model, batch = build(config), load_batch(config, store, metadata, (5,))
     row = store.sentences("rooms", "train")[5]
     encoded = model.encode(store.scene(row.scene_id), seed=0)
     (chances,) = model.choose(encoded, [row.text], [encoded.ids])
@@ -86,22 +86,22 @@ def test_training_and_inference_compute_the_same(build, small, store, facts):
     )
 
 
-def test_one_sentence_without_relations_is_a_batch(build, small, store, facts):
+def test_one_sentence_without_relations_is_a_batch(build, small, store, metadata):
     batch = load_batch(
-        replace(small, examples=replace(small.examples, relation_triples=0)), store, facts, (0,)
+        replace(small, examples=replace(small.examples, relation_triples=0)), store, metadata, (0,)
     )
     assert build().train()(batch, batch.counts)["loss"].isfinite()
 
 
-def test_cut_contexts_keep_their_targets_and_true_relations(small, store, facts):
+def test_cut_contexts_keep_their_targets_and_true_relations(small, store, metadata):
     config = replace(small, examples=replace(small.examples, context=6))
     groups = (tuple(range(9)), tuple(range(27, 36)))
-    batch, rows = load_batch(config, store, facts, *groups), store.sentences("rooms", "train")
+    batch, rows = load_batch(config, store, metadata, *groups), store.sentences("rooms", "train")
     assert batch.contexts.shape[1] == 6 and len(batch.contexts) > 2
     for index, members, slot in zip(
         sum(groups, ()), batch.contexts[batch.context_of], batch.targets, strict=True
     ):
-        names = [facts["class_names"][i] for i in batch.classes[members]]
+        names = [metadata["class_names"][i] for i in batch.classes[members]]
         assert names[slot] == rows[index].object_name
         assert names.count(names[slot]) == 1 + len(rows[index].distractor_ids)
     for name, axis, sign in (("front", 0, -1), ("back", 0, 1), ("left", 1, 1), ("right", 1, -1)):

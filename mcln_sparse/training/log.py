@@ -10,7 +10,7 @@ from mcln_sparse.files import write_text
 LOG, VALIDATION = "log.jsonl", "validation.jsonl"
 
 
-class Journal:
+class TrainingLog:
     def __init__(self, folder: Path, step: int, validated_step: int) -> None:
         """Drops what a killed job wrote after its last checkpoint, as those steps will run again."""
         from torch.utils.tensorboard import SummaryWriter

@@ -17,7 +17,7 @@ from mcln_sparse.models.optimisation import Optimisation
 from mcln_sparse.training.synced_norm import synchronise_batch_norms
 
 
-class Stepper:
+class TrainStep:
     def __init__(self, model: GroundingModel, config: Optimisation) -> None:
         self.model, self.config = model, config
         self.parallel: DistributedDataParallel | None = None
