@@ -91,6 +91,7 @@ def write_text_encoder(folder: Path, store: Store) -> None:
         special_tokens=["<s>", "<pad>", "</s>", "<unk>"], show_progress=False
     )
     tokenizer.train_from_iterator((row.text.lower() for row in store.sentences(DATASET, "train")), trainer)
+    tokenizer.post_processor = tokenizers.processors.RobertaProcessing(("</s>", 2), ("<s>", 0))
     logging.disable_progress_bar()
     config = RobertaConfig(vocab_size=tokenizer.get_vocab_size(), max_position_embeddings=514)
     RobertaModel(config, add_pooling_layer=False).save_pretrained(folder)

@@ -15,7 +15,8 @@ from mcln_sparse.models.mcln import release
 from mcln_sparse.models.mcln.model import MclnConfig
 from mcln_sparse.models.mcln.pretrained import read_checkpoint
 from mcln_sparse.scans.alignment import SCANNET_STATISTICS
-from mcln_sparse.text.encoder import TextEncoderConfig, load_roberta
+from mcln_sparse.text.encoder import TextEncoderConfig
+from mcln_sparse.text.pretrained import load_pretrained
 from mcln_sparse.training.config import Config, load_config
 from mcln_sparse.training.run import Run, exclusive, is_run
 
@@ -71,7 +72,7 @@ def release_config(options: dict[str, Any], text_encoder: str = TEXT_ENCODER) ->
 
 def check_roberta(weights: dict[str, Tensor], text: TextEncoderConfig) -> None:
     """Runs keep no copy of RoBERTa, so the checkpoint's must be the published one."""
-    published = {TEXT_PREFIX + key: value for key, value in load_roberta(text).state_dict().items()}
+    published = {TEXT_PREFIX + key: value for key, value in load_pretrained(text.name).state_dict().items()}
     theirs = {key for key in weights if key.startswith(TEXT_PREFIX) and not release.DEAD.match(key)}
     for key in sorted(theirs | published.keys()):
         if key not in theirs or key not in published or not torch.equal(weights[key], published[key]):

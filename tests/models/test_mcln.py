@@ -100,7 +100,7 @@ def test_class_embeddings_start_as_robertas_mean_features(store):
     inputs = AutoTokenizer.from_pretrained("FacebookAI/roberta-base")(
         model.class_names[3], return_tensors="pt"
     )
-    expected = model.text_encoder.roberta(**inputs).last_hidden_state[0].mean(0)
+    expected = model.text_encoder.model(**inputs).last_hidden_state[0].mean(0)
     torch.testing.assert_close(
         model.network.encoder.box_embedding.classes.weight[3], expected, atol=1e-4, rtol=0
     )

@@ -7,7 +7,7 @@ import torch
 from torch.nn.utils.rnn import pad_sequence
 
 from mcln_sparse.structures import Roles
-from mcln_sparse.text.encoder import TEXT_WIDTH, TextEncoder, TextEncoderConfig
+from mcln_sparse.text.encoder import TextEncoder, TextEncoderConfig
 from mcln_sparse.text.role_head import ROLE_HEAD_RATE, RoleHead, decode_roles, role_loss
 
 
@@ -89,7 +89,7 @@ def test_gives_the_parsers_main_span_on_held_out_sentences(parse, tokenizer, pub
             training.append((rows[: len(tokens.ids)], torch.from_numpy(tokens.role_maps(roles)).T))
         else:
             held_out.append((name, rows[: len(tokens.ids)], tokens, roles))
-    head = train(RoleHead(TEXT_WIDTH), training, epochs=8)
+    head = train(RoleHead(encoder.config.width), training, epochs=8)
     results = [
         (name, predict(head, rows, tokens).main == roles.main) for name, rows, tokens, roles in held_out
     ]

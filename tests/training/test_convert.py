@@ -5,7 +5,8 @@ import pytest
 import torch
 
 from mcln_sparse.cli import main
-from mcln_sparse.text.encoder import TextEncoderConfig, load_roberta
+from mcln_sparse.text.encoder import TextEncoderConfig
+from mcln_sparse.text.pretrained import load_pretrained
 from mcln_sparse.text.tokens import _locate
 from mcln_sparse.training.convert import release_config
 from mcln_sparse.training.run import Run
@@ -55,7 +56,7 @@ def test_roberta_may_be_in_a_folder_and_the_checkpoints_history_is_printed(
     seeded_weights, tmp_path, capsys, monkeypatch
 ):
     text = TextEncoderConfig()
-    roberta = {f"text_encoder.{key}": value for key, value in load_roberta(text).state_dict().items()}
+    roberta = {f"text_encoder.{key}": value for key, value in load_pretrained(text.name).state_dict().items()}
     options = argparse.Namespace(butd=True, small_lr=True, checkpoint_path="logs/start.pth")
     content = {"config": options, "epoch": 72, "model": seeded_weights | roberta}
     monkeypatch.setattr("mcln_sparse.training.convert.read_checkpoint", lambda _: content)

@@ -12,7 +12,6 @@ import torch
 from torch import Tensor
 
 from mcln_sparse.data.batching import stack_padded
-from mcln_sparse.text.encoder import PAD_ID
 
 
 @dataclass(frozen=True)
@@ -51,19 +50,19 @@ class Scenes:
 @dataclass(frozen=True)
 class Texts:
     ids: list[np.ndarray]
-    """Each sentence's token ids, with its one pad token if the model has that."""
+    """Each sentence's token ids, without padding."""
     scene: Tensor
     """[M] int64: the scene that each sentence is about."""
     words: Tensor
-    """[M, L] bool: the tokens that can be attended to, from <s> to </s>."""
+    """[M, L] bool: the tokens that can be attended to, special tokens included."""
     counted: Tensor
-    """[M, L] bool: those and the one pad token. Maxima and softmaxes over tokens run over these."""
+    """[M, L] bool: those and one pad token, if any. Maxima and softmaxes over tokens run over these."""
 
     @classmethod
     def stack(cls, ids: Sequence[np.ndarray], scene: Sequence[int], pad_token: bool) -> Self:
-        rows = [np.append(row, PAD_ID) if pad_token else row for row in ids]
-        words = stack_padded([np.arange(len(row)) < len(row) - pad_token for row in rows])
-        return cls(rows, torch.tensor(scene), words, stack_padded([np.ones(len(row), bool) for row in rows]))
+        words = stack_padded([np.arange(len(row) + pad_token) < len(row) for row in ids])
+        counted = stack_padded([np.ones(len(row) + pad_token, bool) for row in ids])
+        return cls(list(ids), torch.tensor(scene), words, counted)
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,6 @@ from mcln_sparse.models.mcln.encoder import Context
 from mcln_sparse.models.mcln.layers import mlp, summarise
 from mcln_sparse.models.mcln.segmentation import Segments
 from mcln_sparse.structures import ROLE_NAMES
-from mcln_sparse.text.encoder import TEXT_WIDTH
 
 NOUNS = [ROLE_NAMES.index("main"), ROLE_NAMES.index("other")]
 RANKS = 8
@@ -33,16 +32,16 @@ def ranks(keys: Tensor, shares: Tensor) -> Tensor:
 
 
 class ClassCue(nn.Module):
-    def __init__(self, width: int, classes: int) -> None:
+    def __init__(self, width: int, text_width: int, classes: int) -> None:
         super().__init__()
-        self.name_class = nn.Linear(TEXT_WIDTH, classes)
+        self.name_class = nn.Linear(text_width, classes)
         self.embed_fits = mlp(4, width, width)
         self.weigh = mlp(width, width, RANKS)
         self.embed_ranks = nn.Linear(RANKS + 1, width)
         self.point = mlp(width, width, 1)
 
     def fit(self, context: Context, segments: Segments, features: Tensor, roles: Tensor) -> Context:
-        """Before the encoder. features: [M, L, 768], frozen. roles: [M, 5, L]."""
+        """Before the encoder. features: [M, L, text width]. roles: [M, 5, L]."""
         scene, nouns = context.texts.scene, roles[:, NOUNS]
         with torch.autocast(features.device.type, enabled=False):
             words = nouns / nouns.sum(-1, keepdim=True).clamp(min=1e-6) @ features.float()

@@ -17,7 +17,6 @@ from mcln_sparse.models.mcln.layers import (
     SpatialAttention,
     summarise,
 )
-from mcln_sparse.text.encoder import TEXT_WIDTH
 
 
 @dataclass(frozen=True)
@@ -46,12 +45,12 @@ class Context:
 
 
 class BoxEmbedding(nn.Module):
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, text_width: int) -> None:
         super().__init__()
         geometry = width * 4 // 9  # 128 of 288
         self.geometry = PositionEmbedding(6, geometry)
-        self.classes = nn.Embedding(CLASSES, TEXT_WIDTH)
-        self.project_class = nn.Linear(TEXT_WIDTH, width - geometry)
+        self.classes = nn.Embedding(CLASSES, text_width)
+        self.project_class = nn.Linear(text_width, width - geometry)
 
     def forward(self, stream: BoxStream) -> Tensor:
         return torch.cat([self.geometry(stream.boxes), self.project_class(self.classes(stream.classes))], -1)
@@ -81,13 +80,13 @@ class EncoderLayer(nn.Module):
 
 
 class Encoder(nn.Module):
-    def __init__(self, config: TransformerConfig, two_stage: bool) -> None:
+    def __init__(self, config: TransformerConfig, text_width: int, two_stage: bool) -> None:
         super().__init__()
         self.project_text = nn.Sequential(
-            nn.Linear(TEXT_WIDTH, config.width), nn.LayerNorm(config.width, eps=1e-12)
+            nn.Linear(text_width, config.width), nn.LayerNorm(config.width, eps=1e-12)
         )
         self.position = PositionEmbedding(3, config.width)
-        self.box_embedding = BoxEmbedding(config.width) if two_stage else None
+        self.box_embedding = BoxEmbedding(config.width, text_width) if two_stage else None
         layer = EncoderLayer(config, two_stage)  # the authors start every layer from the same weights
         self.layers = nn.ModuleList(deepcopy(layer) for _ in range(config.encoder_layers))
         self.dropout = config.dropout

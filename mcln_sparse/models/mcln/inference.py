@@ -61,7 +61,7 @@ def rank_candidates(
     top_k: int,
     filtered: bool,
 ) -> list[list[Candidate]]:
-    """features: [M, L or more, 768]. role_maps: [5, tokens] each. `filtered` applies `keep_near_given`."""
+    """features: [M, L or more, C]. role_maps: [5, tokens] each. `filtered` applies `keep_near_given`."""
     length = texts.words.shape[1]
     roles = stack_padded([maps.T for maps in role_maps]).mT.to(features.device)
     roles = torch.nn.functional.pad(roles, (0, length - roles.shape[2]))

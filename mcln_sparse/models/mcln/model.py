@@ -35,14 +35,14 @@ from mcln_sparse.models.optimisation import CosineSchedule, Optimisation
 from mcln_sparse.settings import NonNegative
 from mcln_sparse.structures import Prediction, Roles, Scene
 from mcln_sparse.text import parse_roles
-from mcln_sparse.text.encoder import TEXT_WIDTH, TextEncoder, TextEncoderConfig
+from mcln_sparse.text.encoder import TextEncoder, TextEncoderConfig
 from mcln_sparse.text.role_head import ROLE_HEAD_RATE, RoleHead, decode_roles, role_loss
 from mcln_sparse.text.tokens import Tokenizer, Tokens
 
 logger = logging.getLogger(__name__)
 
 TEXT_CHUNK = 64
-"""Sentences that RoBERTa reads at a time at inference."""
+"""Sentences that the text encoder reads at a time at inference."""
 CPU_CHUNK = 4
 """Of those, how many cross the network at a time on a CPU, where larger tensors fall out of the cache."""
 
@@ -140,16 +140,18 @@ class Mcln(GroundingModel):
             config.asa.fusion,
             config.additions,
             len(self.class_names),
+            config.text.width,
         )
+        self.text_model = config.text.build_trainable()
         self.role_head = (
-            RoleHead(TEXT_WIDTH, dropout=config.transformer.dropout) if config.role_head else None
+            RoleHead(config.text.width, dropout=config.transformer.dropout) if config.role_head else None
         )
 
     @cached_property
     def text_encoder(self) -> TextEncoder:
         """Loaded at first use, once the device and the precision are settled."""
         dtype = torch.bfloat16 if self.precision == "bf16" else torch.float32
-        return TextEncoder(self.config.text, self.device, dtype)
+        return TextEncoder(self.config.text, self.device, dtype, self.text_model)
 
     @torch.no_grad()
     def initialise(self) -> None:
@@ -181,17 +183,21 @@ class Mcln(GroundingModel):
         ]
         if self.role_head is not None:
             groups.append(ParameterGroup(list(self.role_head.parameters()), ROLE_HEAD_RATE, clipped=False))
+        if self.text_model is not None and (text_rate := self.config.text.learning_rate):
+            groups.append(ParameterGroup(list(self.text_model.parameters()), text_rate))
         return groups
 
     def forward(self, batch: TrainingBatch, totals: Mapping[str, float]) -> dict[str, Tensor]:
         config = self.config
-        features = self.text_encoder.encode_for_training(batch.texts.ids, batch.recurring)
+        features = self.text_encoder.encode_for_training(
+            batch.texts.ids, batch.recurring, config.inputs.pad_token
+        )
         terms = loss_terms(self.network, batch, features, totals, config.loss, config.asa, self.autocast())
         loss = total_loss(terms, config.loss, config.additions, heads=config.transformer.decoder_layers + 1)
         if self.role_head is not None:
             labelled = (batch.role_rows, slice(batch.role_length))
             words, roles = batch.texts.words[labelled], batch.roles[batch.role_rows, :, : batch.role_length]
-            logits = self.role_head(features[labelled], words)
+            logits = self.role_head(features[labelled].detach(), words)  # roles must not train the encoder
             per_sentence = role_loss(logits, roles, words) * roles.flatten(1).any(1)
             terms["roles"] = per_sentence.sum() / totals["sentences"]
             loss = loss + terms["roles"]
@@ -221,7 +227,7 @@ class Mcln(GroundingModel):
                 rows = by_length[start : start + TEXT_CHUNK]
                 chunk = [tokens[row] for row in rows]
                 read = self.stack(chunk)
-                features = self.text_encoder.encode(read.ids)
+                features = self.text_encoder.encode(read.ids, self.config.inputs.pad_token)
                 roles = self.read_roles(chunk, features, read.words)
                 maps = list(map(Tokens.role_maps, chunk, roles))
                 ranked = []

@@ -43,10 +43,11 @@ class Network(nn.Module):
         fusion: bool,
         additions: AdditionsConfig,
         classes: int,
+        text_width: int,
     ) -> None:
         super().__init__()
         self.backbone = backbone
-        self.encoder = Encoder(config, two_stage)
+        self.encoder = Encoder(config, text_width, two_stage)
         self.box_branch = BoxBranch(config, two_stage, additions.soft_queries)
         self.rsa = Rsa(rsa, config.width, 0 if additions.segmentation else backbone.dense_width)
         self.mask_branch = MaskBranch(config, fusion)
@@ -54,7 +55,7 @@ class Network(nn.Module):
         self.anchor_cue = AnchorCue(config.width) if additions.anchor_cue else None
         sizes = (config.width, backbone.dense_width, additions.graph_layers, classes)
         self.segmenter = Segmenter(*sizes) if additions.segmentation else None
-        self.class_cue = ClassCue(config.width, classes) if additions.class_cue else None
+        self.class_cue = ClassCue(config.width, text_width, classes) if additions.class_cue else None
 
     def encode_scenes(self, scenes: Scenes) -> SceneCode:
         seeds = self.backbone(scenes.points)
