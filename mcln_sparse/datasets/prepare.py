@@ -18,7 +18,7 @@ from mcln_sparse.errors import UserError
 from mcln_sparse.problems import Problems, some
 from mcln_sparse.structures import Roles, Sentence
 from mcln_sparse.text.normalise import NORMALISER_VERSION
-from mcln_sparse.text.parser import PARSER_VERSION, parse_roles
+from mcln_sparse.text.roles.parser import PARSER_VERSION, parse_roles
 from mcln_sparse.text.tokens import Tokenizer
 
 _PARSED_TOGETHER = 1000

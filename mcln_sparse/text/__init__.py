@@ -1,8 +1,8 @@
-"""Sentences: one spelling, RoBERTa's tokens and the role of each word.
+"""Sentences: normalisation, tokens, the text encoder and the role of each word.
 
 Importing this package loads neither torch nor spaCy.
 """
 
-from mcln_sparse.text.parser import parse_roles
+from mcln_sparse.text.roles.parser import parse_roles
 
 __all__ = ["parse_roles"]

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from mcln_sparse.errors import UserError
 from mcln_sparse.structures import ROLE_NAMES, Roles
-from mcln_sparse.text import english, parser
 from mcln_sparse.text.normalise import is_word, normalise
+from mcln_sparse.text.roles import english, parser
 
 VOCABULARY = sorted(english.FUNCTION_WORDS | english.NOT_OBJECTS | english.CHOOSING) + 30 * [
     *("chair", "can", "the", "of", "standing", "go", ",", ".", "-", '"', "'s")

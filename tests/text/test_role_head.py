@@ -8,7 +8,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from mcln_sparse.structures import Roles
 from mcln_sparse.text.encoder import TextEncoder, TextEncoderConfig
-from mcln_sparse.text.role_head import ROLE_HEAD_RATE, RoleHead, decode_roles, role_loss
+from mcln_sparse.text.roles.head import ROLE_HEAD_RATE, RoleHead, decode_roles, role_loss
 
 
 def padded(rows):

@@ -36,7 +36,7 @@ from mcln_sparse.settings import NonNegative
 from mcln_sparse.structures import Prediction, Roles, Scene
 from mcln_sparse.text import parse_roles
 from mcln_sparse.text.encoder import TextEncoder, TextEncoderConfig
-from mcln_sparse.text.role_head import ROLE_HEAD_RATE, RoleHead, decode_roles, role_loss
+from mcln_sparse.text.roles.head import ROLE_HEAD_RATE, RoleHead, decode_roles, role_loss
 from mcln_sparse.text.tokens import Tokenizer, Tokens
 
 logger = logging.getLogger(__name__)

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 
 from mcln_sparse.errors import UserError
 from mcln_sparse.structures import Roles, Span
-from mcln_sparse.text import english
-from mcln_sparse.text.dependencies import read_dependencies
 from mcln_sparse.text.normalise import Normalised, is_word, normalise
-from mcln_sparse.text.target import find_target
+from mcln_sparse.text.roles import english
+from mcln_sparse.text.roles.dependencies import read_dependencies
+from mcln_sparse.text.roles.target import find_target
 
 if TYPE_CHECKING:
     from spacy.language import Language

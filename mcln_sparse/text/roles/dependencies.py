@@ -8,9 +8,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
-from mcln_sparse.text import english
 from mcln_sparse.text.normalise import is_word
-from mcln_sparse.text.phrases import is_among, names_object, word_at
+from mcln_sparse.text.roles import english
+from mcln_sparse.text.roles.phrases import is_among, names_object, word_at
 
 if TYPE_CHECKING:
     from spacy.tokens import Doc, Token

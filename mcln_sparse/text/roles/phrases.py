@@ -8,8 +8,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from mcln_sparse.text import english
 from mcln_sparse.text.normalise import is_word
+from mcln_sparse.text.roles import english
 
 if TYPE_CHECKING:
     from spacy.tokens import Doc, Token

@@ -4,9 +4,16 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from mcln_sparse.text import english
 from mcln_sparse.text.normalise import is_word
-from mcln_sparse.text.phrases import Phrase, find_phrases, is_among, names_object, with_compounds, word_at
+from mcln_sparse.text.roles import english
+from mcln_sparse.text.roles.phrases import (
+    Phrase,
+    find_phrases,
+    is_among,
+    names_object,
+    with_compounds,
+    word_at,
+)
 
 if TYPE_CHECKING:
     from spacy.tokens import Doc, Token
