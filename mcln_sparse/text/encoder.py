@@ -29,7 +29,7 @@ class TextEncoderConfig:
     @property
     def width(self) -> int:
         """The number of features of each token."""
-        return read_architecture(self.name).hidden_size
+        return read_architecture(self.name, self.layers).hidden_size
 
     def build_trainable(self) -> nn.Module | None:
         """The module to fine-tune, with its pretrained weights. None if the encoder is frozen."""

@@ -1,6 +1,5 @@
 """Loads a Hugging Face text encoder with all of its weights, or refuses it."""
 
-from copy import deepcopy
 from functools import cache
 from typing import Any
 
@@ -14,8 +13,8 @@ _NEEDED_SETTINGS = ("hidden_size", "num_hidden_layers", "vocab_size", "pad_token
 
 
 @cache
-def read_architecture(name: str) -> Any:
-    """The model's `config.json`, as transformers reads it. No weights are loaded."""
+def read_architecture(name: str, layers: int | None) -> Any:
+    """The model's `config.json`, cut to its first `layers` layers. No weights are loaded."""
     from transformers import AutoConfig
 
     architecture = _from_pretrained(AutoConfig, name)
@@ -23,14 +22,6 @@ def read_architecture(name: str) -> Any:
         raise _refusal(name, "it is an encoder-decoder model")
     if absent := [key for key in _NEEDED_SETTINGS if getattr(architecture, key, None) is None]:
         raise _refusal(name, f"its config.json has no {absent[0]}")
-    return architecture
-
-
-def load_pretrained(name: str, layers: int | None = None) -> Any:
-    """The model's first `layers` layers, or all of them: on the CPU, in float32 and in evaluation mode."""
-    from transformers import AutoModel
-
-    architecture = deepcopy(read_architecture(name))
     if layers is not None:
         if layers > architecture.num_hidden_layers:
             raise UserError(
@@ -38,6 +29,14 @@ def load_pretrained(name: str, layers: int | None = None) -> Any:
                 "Lower it, or leave it out to use all layers."
             )
         architecture.num_hidden_layers = layers
+    return architecture
+
+
+def load_pretrained(name: str, layers: int | None = None) -> Any:
+    """The model's first `layers` layers, or all of them: on the CPU, in float32 and in evaluation mode."""
+    from transformers import AutoModel
+
+    architecture = read_architecture(name, layers)
     if (tokens := Tokenizer(name).vocabulary_size) > architecture.vocab_size:
         raise _refusal(name, f"its tokenizer has {tokens} tokens and its model {architecture.vocab_size}")
 

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from spacy.tokens import Doc, Token
 
 _Kind = Literal["target", "object", "place"]
-_MAX_CLIMB = 10
+_MAX_DEPTH = 10
 _MAX_RUN = 9
 _SKIPPED_VERBS = ("VBN", "VBZ", "VBG")
 _NOT_ATTRIBUTES = ("VBZ", "DT", "CC")
@@ -35,7 +35,7 @@ class Mention:
 
 
 @dataclass(frozen=True)
-class Reading:
+class RoleWords:
     """The words of each role but the main one. A word may be listed more than once."""
 
     attribute: list[Token]
@@ -45,17 +45,17 @@ class Reading:
     """The nouns of each other object."""
 
 
-def read_dependencies(doc: Doc, target: list[Token]) -> Reading:
+def assign_roles(doc: Doc, target: list[Token]) -> RoleWords:
     mentions = _mentions(doc, target)
     taken = {token.i for token in doc if not is_word(token.text) or token.text in english.PRONOUNS - {"this"}}
     taken.update(index for mention in mentions for index in mention.extent)
     by_root = {mention.root.i: mention for mention in mentions}
     relation = []
     for mention in mentions:
-        if anchor := _anchor(mention.root, by_root):
-            for owner in _owners(*anchor, mention, by_root):
-                words = _path(mention.root, *anchor)
-                taken.update(word.i for word in (*words, anchor[0]))
+        if governor := _governor(mention.root, by_root):
+            for owner in _owners(*governor, mention, by_root):
+                words = _path(mention.root, *governor)
+                taken.update(word.i for word in (*words, governor[0]))
                 if owner.kind == "target":
                     relation += words
     own = [mention for mention in mentions if mention.kind == "target"]
@@ -66,7 +66,7 @@ def read_dependencies(doc: Doc, target: list[Token]) -> Reading:
         relation,
     )
     attribute, pronoun, relation = ([w for w in words if w not in target] for words in roles)
-    return Reading(attribute, pronoun, relation, [m.heads for m in mentions if m.kind == "object"])
+    return RoleWords(attribute, pronoun, relation, [m.heads for m in mentions if m.kind == "object"])
 
 
 def _mentions(doc: Doc, target: list[Token]) -> list[Mention]:
@@ -106,12 +106,12 @@ def _modifiers(root: Token) -> list[Token]:
     return words
 
 
-def _anchor(root: Token, by_root: dict[int, Mention]) -> tuple[Token, bool] | None:
-    """The word that a mention hangs from, and whether it is a verb rather than another mention."""
+def _governor(root: Token, by_root: dict[int, Mention]) -> tuple[Token, bool] | None:
+    """The nearest verb or mention above a mention in the dependency tree, and whether it is a verb."""
     if root.dep_ == "conj" and root.head.i not in by_root:
         return None
     token = root
-    for _ in range(_MAX_CLIMB):
+    for _ in range(_MAX_DEPTH):
         parent = token.head
         if parent.i in by_root and token.dep_ != "conj":
             return parent, False
@@ -123,23 +123,23 @@ def _anchor(root: Token, by_root: dict[int, Mention]) -> tuple[Token, bool] | No
     return None
 
 
-def _owners(anchor: Token, is_verb: bool, mention: Mention, by_root: dict[int, Mention]) -> list[Mention]:
+def _owners(governor: Token, is_verb: bool, mention: Mention, by_root: dict[int, Mention]) -> list[Mention]:
     """The mentions that `mention` says something about."""
     if not is_verb:
-        return [by_root[anchor.i]]
-    subjects = [child.i for child in anchor.children if child.dep_ in ("nsubj", "nsubjpass", "attr")]
+        return [by_root[governor.i]]
+    subjects = [child.i for child in governor.children if child.dep_ in ("nsubj", "nsubjpass", "attr")]
     owners = [by_root[i] for i in subjects if i in by_root and i != mention.root.i]
-    is_participle = anchor.tag_ == "VBN" and anchor.dep_ != "conj"
-    if not owners and is_participle and anchor.i > 0 and anchor.nbor(-1).head != anchor:
+    is_participle = governor.tag_ == "VBN" and governor.dep_ != "conj"
+    if not owners and is_participle and governor.i > 0 and governor.nbor(-1).head != governor:
         return [next(iter(by_root.values()))]
     return owners
 
 
-def _path(root: Token, anchor: Token, is_verb: bool) -> list[Token]:
-    """The words that lead from a mention up to its anchor."""
+def _path(root: Token, governor: Token, is_verb: bool) -> list[Token]:
+    """The words that lead from a mention up to its governor."""
     token = root.head.head if is_verb and root.dep_ == "conj" else root.head
     steps = []
-    while token != anchor and token.head != token:
+    while token != governor and token.head != token:
         steps.append(token)
         token = token.head
     words = steps[:1]
@@ -149,8 +149,8 @@ def _path(root: Token, anchor: Token, is_verb: bool) -> list[Token]:
             while first > max(step.i - _MAX_RUN, 0) and step.doc[first - 1].head == step:
                 first -= 1
             words += step.doc[first : step.i + 1]
-    if is_verb and (not steps or anchor.tag_ not in _SKIPPED_VERBS):
-        words.append(anchor)
+    if is_verb and (not steps or governor.tag_ not in _SKIPPED_VERBS):
+        words.append(governor)
     return words
 
 

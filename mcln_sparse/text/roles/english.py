@@ -85,8 +85,8 @@ COMPARISONS = _words(
     """bigger biggest larger largest smaller smallest taller tallest shorter shortest longer longest higher
     highest lower lowest wider widest narrower narrowest darker darkest lighter lightest"""
 )
-STAND_INS = PLACEHOLDERS | COMPARISONS
+NOUN_SUBSTITUTES = PLACEHOLDERS | COMPARISONS
 """They take the place of a noun that was already said."""
-NOT_OBJECTS = STAND_INS | COLOURS | PORTIONS | POSITIONS | PLACES | PROPERTIES | NUMBERS | NEARNESS
+NOT_OBJECTS = NOUN_SUBSTITUTES | COLOURS | PORTIONS | POSITIONS | PLACES | PROPERTIES | NUMBERS | NEARNESS
 PARTS = _words("leg arm armrest backrest wheel")
 """Unless they are the target, they describe it and are no other object."""

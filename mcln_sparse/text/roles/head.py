@@ -16,7 +16,7 @@ ROLE_HEAD_RATE = 2e-3
 
 
 class RoleHead(nn.Module):
-    """A two-way LSTM: roles depend on word order, such as which object is named first."""
+    """A bidirectional LSTM: roles depend on word order, such as which object is named first."""
 
     def __init__(self, text_width: int, width: int = 128, dropout: float = 0.1) -> None:
         super().__init__()
@@ -30,31 +30,36 @@ class RoleHead(nn.Module):
         )
 
     def forward(self, features: Tensor, mask: Tensor) -> Tensor:
-        """Logits [M, L, 5] from frozen text features [M, L, text_width].
+        """Logits [M, L, 5] from text features [M, L, text_width].
 
         `mask` [M, L] is False on the padding at the end of each row, which changes no other logit.
         """
         with torch.autocast(features.device.type, enabled=False):
             words = self.project(torch.where(mask[..., None], features, 0).float())
-            # Each sentence is reversed within its own length, so both directions meet the padding last.
+            # Each sentence is reversed within its own length, so padding comes last in both directions.
             positions = torch.arange(mask.shape[1], device=mask.device)
-            mirror = torch.where(mask, mask.sum(1, keepdim=True) - 1 - positions, positions)[..., None]
+            reversed_order = torch.where(mask, mask.sum(1, keepdim=True) - 1 - positions, positions)[
+                ..., None
+            ]
             before, _ = self.onward(words)
-            after, _ = self.reverse(words.take_along_dim(mirror, 1))
-            return self.classify(torch.cat([words, before, after.take_along_dim(mirror, 1)], 2))
+            after, _ = self.reverse(words.take_along_dim(reversed_order, 1))
+            return self.classify(torch.cat([words, before, after.take_along_dim(reversed_order, 1)], 2))
 
 
 def role_loss(logits: Tensor, maps: Tensor, mask: Tensor) -> Tensor:
     """The loss [M] of each sentence, from logits [M, L, 5], role maps [M, 5, L] and mask [M, L].
 
-    A sentence has exactly one main span, so all runs of tokens compete for it, each scored by the sum of its
-    logits. The other roles are independent choices for each token.
+    A sentence has exactly one main span, and a span's score is the sum of its tokens' logits:
+
+        loss = −log softmax over all spans (score)[true span] + mean over tokens of Σ_other roles BCE
     """
     logits, targets = logits.float(), (maps.transpose(1, 2) > 0).float()
     totals = logits[..., 0].cumsum(1)
-    runs = totals[:, None, :] - (totals - logits[..., 0])[:, :, None]  # [M, first, last]
+    spans = totals[:, None, :] - (totals - logits[..., 0])[:, :, None]  # [M, first, last]
     possible = (mask[:, :, None] & mask[:, None, :]).triu()
-    main = runs.masked_fill(~possible, -torch.inf).flatten(1).logsumexp(1) - (logits * targets)[..., 0].sum(1)
+    main = spans.masked_fill(~possible, -torch.inf).flatten(1).logsumexp(1) - (logits * targets)[..., 0].sum(
+        1
+    )
     rest = functional.binary_cross_entropy_with_logits(logits[..., 1:], targets[..., 1:], reduction="none")
     return main * targets[..., 0].any(1) + (rest.sum(2) * mask).sum(1) / mask.sum(1)
 
@@ -64,7 +69,7 @@ def decode_roles(logits: Tensor, tokens: Tokens) -> Roles:
     per_token = np.nan_to_num(logits.detach().float().cpu().numpy()[: tokens.bounds[-1]]).astype(np.float64)
     scores = np.add.reduceat(per_token, tokens.bounds[:-1])  # [words, 5]
     words = np.array([is_word(word) for word in tokens.normalised.words])
-    main = _best_run(scores[:, 0], words)
+    main = _best_span(scores[:, 0], words)
     chosen = (scores > 0) & words[:, None]
     chosen[:, 0] = chosen[main] = False
     chosen[main, 0] = True
@@ -76,8 +81,8 @@ def decode_roles(logits: Tensor, tokens: Tokens) -> Roles:
     return Roles(**roles)
 
 
-def _best_run(scores: np.ndarray, allowed: np.ndarray) -> slice:
-    """The unbroken run of allowed words with the highest total."""
+def _best_span(scores: np.ndarray, allowed: np.ndarray) -> slice:
+    """The span of consecutive allowed words with the highest total."""
     best, best_total = slice(0, 0), -np.inf
     first, total = 0, 0.0
     for index, score in enumerate(scores):

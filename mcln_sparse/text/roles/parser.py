@@ -10,7 +10,7 @@ from mcln_sparse.errors import UserError
 from mcln_sparse.structures import Roles, Span
 from mcln_sparse.text.normalise import Normalised, is_word, normalise
 from mcln_sparse.text.roles import english
-from mcln_sparse.text.roles.dependencies import read_dependencies
+from mcln_sparse.text.roles.dependencies import assign_roles
 from mcln_sparse.text.roles.target import find_target
 
 if TYPE_CHECKING:
@@ -34,21 +34,21 @@ def parse_roles(texts: Sequence[str]) -> list[Roles]:
     if isinstance(texts, str):
         raise TypeError("parse_roles takes a list of texts: call parse_roles([text])")
     pipeline = _pipeline()
-    sentences = {text: _opening(normalise(text)) for text in dict.fromkeys(texts)}  # templates repeat
-    docs = (Doc(pipeline.vocab, words=_disguise(sentence.words)) for sentence in sentences.values())
+    sentences = {text: _first_words(normalise(text)) for text in dict.fromkeys(texts)}  # templates repeat
+    docs = (Doc(pipeline.vocab, words=_replace_noun_can(sentence.words)) for sentence in sentences.values())
     parsed = pipeline.pipe(docs, batch_size=128)
     roles = dict(zip(sentences, map(_roles, parsed, sentences.values()), strict=True))
     return [roles[text] for text in texts]
 
 
-def _opening(sentence: Normalised) -> Normalised:
+def _first_words(sentence: Normalised) -> Normalised:
     first = next((index for index, word in enumerate(sentence.words) if is_word(word)), 0)
     kept = slice(first, first + MAX_WORDS)
     return Normalised(sentence.words[kept], sentence.spans[kept])
 
 
-def _disguise(words: list[str]) -> list[str]:
-    """Show spaCy "bin" for the noun "can", which it would take for the verb and build the parse around."""
+def _replace_noun_can(words: list[str]) -> list[str]:
+    """Replace the noun "can" with "bin". spaCy reads it as a verb, which breaks the whole parse."""
     return ["bin" if word == "can" and _is_noun_can(words, i) else word for i, word in enumerate(words)]
 
 
@@ -66,18 +66,18 @@ def _roles(doc: Doc, sentence: Normalised) -> Roles:
     target = find_target(doc)
     if not target:
         return Roles()
-    reading = read_dependencies(doc, target)
-    auxiliary = reading.others[0] if reading.others else []
+    role_words = assign_roles(doc, target)
+    auxiliary = role_words.others[0] if role_words.others else []
 
     def typed(words: Iterable[Token]) -> list[Span]:
         return sorted(sentence.spans[word.i] for word in words if is_word(word.text))
 
     return Roles(
         main=typed(target),
-        attribute=typed(reading.attribute),
-        pronoun=typed(reading.pronoun),
-        relation=typed(reading.relation),
-        other=typed(word for other in reading.others for word in other),
+        attribute=typed(role_words.attribute),
+        pronoun=typed(role_words.pronoun),
+        relation=typed(role_words.relation),
+        other=typed(word for other in role_words.others for word in other),
         auxiliary=typed(auxiliary),
         auxiliary_lemma=" ".join(
             "can" if sentence.words[word.i] == "can" else word.lemma_ for word in auxiliary

@@ -27,7 +27,7 @@ class Phrase:
     head: Token
 
     @property
-    def lead(self) -> str:
+    def previous_word(self) -> str:
         """The word before the phrase."""
         return word_at(self.first, -1)
 
@@ -37,7 +37,7 @@ def find_phrases(doc: Doc) -> list[Phrase]:
     start = 0
     while start < len(doc):
         stop = start + 1
-        if _may_open(doc[start]):
+        if _can_start_phrase(doc[start]):
             while stop < len(doc) and _continues(doc[stop]):
                 stop += 1
             if (head := _head(list(doc[start:stop]))) is not None:
@@ -78,7 +78,7 @@ def _is_content(word: str) -> bool:
     return is_word(word) and word not in english.FUNCTION_WORDS
 
 
-def _is_determined(token: Token) -> bool:
+def _follows_determiner(token: Token) -> bool:
     """Whether the word before can only open a noun phrase."""
     return word_at(token, -1) in english.DETERMINERS - {"this", "that"}
 
@@ -95,10 +95,10 @@ def _is_modifier(token: Token) -> bool:
     return _is_adjective(token) or token.tag_ in ("VBN", "VBD")
 
 
-def _may_open(token: Token) -> bool:
+def _can_start_phrase(token: Token) -> bool:
     if not _is_content(token.text):
         return False
-    if _is_determined(token):
+    if _follows_determiner(token):
         return True
     if token.text in _PHRASE_ENDERS:
         return False
@@ -139,21 +139,21 @@ def _continues(token: Token) -> bool:
 
 def _head(run: list[Token]) -> Token | None:
     """The noun of a run of words, which may end in words that follow it: "towel hanging"."""
-    if is_among(run[-1], english.STAND_INS | english.PORTIONS) and not any(map(_is_noun, run[-2:-1])):
+    if is_among(run[-1], english.NOUN_SUBSTITUTES | english.PORTIONS) and not any(map(_is_noun, run[-2:-1])):
         return run[-1]
     nouns = [token for token in run if _is_noun(token)]
-    while len(run) > 1 and (run[-1].tag_ in _PARTICIPLES or (nouns and _trails(run[-1]))):
+    while len(run) > 1 and (run[-1].tag_ in _PARTICIPLES or (nouns and _is_postmodifier(run[-1]))):
         run = run[:-1]
     # Whatever its tag, the last word is a noun where nothing else could be: "the oven", "towel by the door".
     last = run[-1]
     opens_sentence = word_at(run[0], -1) in ("", ".", "this") and last.tag_ not in ("VBN", "VBD")
-    if names_object(last) and (_is_determined(run[0]) or opens_sentence or _is_noun(last)):
+    if names_object(last) and (_follows_determiner(run[0]) or opens_sentence or _is_noun(last)):
         return last
     nouns = nouns or [token for token in run if token.tag_.startswith("NN")]
     return nouns[-1] if nouns else None
 
 
-def _trails(token: Token) -> bool:
+def _is_postmodifier(token: Token) -> bool:
     """Whether a word after a noun describes it: "the chair, brown and wooden"."""
     return _is_adjective(token) or not _is_content(token.text)
 
