@@ -45,7 +45,7 @@ def add_text_encoder_option(parser: argparse.ArgumentParser) -> None:
         dest="text_encoder",
         default=defaults.TEXT_ENCODER,
         metavar="DIR",
-        help="a folder that holds RoBERTa, for a machine without the network (default: %(default)s)",
+        help="the text encoder: a Hugging Face name, or a folder that holds it (default: %(default)s)",
     )
 
 
