@@ -9,14 +9,14 @@ import torch
 from torch import Tensor, nn
 
 from mcln_sparse.defaults import TEXT_ENCODER
-from mcln_sparse.settings import Positive, PositiveInt
+from mcln_sparse.settings import Positive, PositiveInt, Settings
 from mcln_sparse.text.feature_cache import FeatureCache
 from mcln_sparse.text.pretrained import load_pretrained, read_architecture
 from mcln_sparse.text.tokens import Tokenizer
 
 
 @dataclass(frozen=True, kw_only=True)
-class TextEncoderConfig:
+class TextEncoderConfig(Settings):
     name: str = TEXT_ENCODER
     """A Hugging Face name, or a folder that holds that model."""
     layers: PositiveInt | None = None
@@ -51,7 +51,7 @@ class TextEncoder:
     ) -> None:
         self.config, self.device, self.dtype = config, device, dtype
         self.model: Any = self._load_frozen() if trainable is None else trainable
-        self.pad_id: int = self.model.config.pad_token_id
+        self.pad_id: int = read_architecture(config.name, config.layers).pad_token_id
         features_are_fixed = trainable is None and not config.dropout
         self.cache = FeatureCache(config.width, dtype) if features_are_fixed else None
 
