@@ -48,9 +48,11 @@ class Settings:
             )
             return {CLASS_KEY: info.context.name(type(value))} | fields
 
-        schema = handler(source)
+        # A type's second use in one config goes by its "ref", which must lead to the wrapper too.
+        schema: Any = dict(handler.resolve_ref_schema(handler(source)))
+        ref = schema.pop("ref", None)
         writer = core_schema.wrap_serializer_function_ser_schema(write, schema=schema, info_arg=True)
-        return core_schema.with_info_wrap_validator_function(read, schema, serialization=writer)
+        return core_schema.with_info_wrap_validator_function(read, schema, ref=ref, serialization=writer)
 
 
 @cache

@@ -13,6 +13,7 @@ import torch
 from mcln_sparse.benchmark.inputs import dense_room, loose_cloud
 from mcln_sparse.data.rooms import DATASET
 from mcln_sparse.data.store import Store
+from mcln_sparse.datasets.catalogue import find_dataset
 from mcln_sparse.errors import UserError
 from mcln_sparse.evaluation.overlap import OverlapProtocol
 from mcln_sparse.inference.grounder import Grounder
@@ -108,12 +109,12 @@ def time_preparation(subject: Subject) -> float:
 def time_evaluation(subject: Subject) -> float:
     """Seconds a sentence, with the scene's encoding and the scoring included."""
     model, rooms = subject.model().eval(), [dense_room(index) for index in range(3)]
-    protocol = OverlapProtocol("official", DATASET, Store(subject.store).vocabulary)
+    protocol = OverlapProtocol("official", find_dataset(DATASET), Store(subject.store).vocabulary)
 
     def evaluate(index: int) -> None:
         scene, sentences = rooms[index]
         for together in [[sentence] for sentence in sentences] if subject.baseline else [sentences]:
-            protocol.judge(model, scene, together)
+            protocol.score_scene(model, scene, together)
 
     return subject.seconds(evaluate, 2) / len(rooms[0][1])
 

@@ -13,7 +13,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--dataset",
-        help="scanrefer, scanrefer_wo_name, nr3d, sr3d, own, own_NAME or rooms (default: the one in RUN)",
+        help="scanrefer, scanrefer_wo_name, nr3d, sr3d, multi3drefer, vigil3d, own, own_NAME, rooms, or one "
+        "that RUN's config defines (default: the one that RUN was trained on)",
     )
     parser.add_argument("--split", default="val", help="default: %(default)s")
     parser.add_argument("--protocol", choices=("official", "paper"), default="official")

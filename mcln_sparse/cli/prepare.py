@@ -1,8 +1,8 @@
 """Turn raw scans and their sentences into a store that training and evaluation read.
 
-The source holds ScanNet with any of ScanRefer, Nr3D and Sr3D, or labelled scans of your own;
-docs/scannet.md and docs/data.md show the layouts. Run the same command again to continue after
-an interruption, or after files were added or changed.
+The source holds ScanNet with any of ScanRefer, Nr3D, Sr3D, Multi3DRefer and ViGiL3D, or labelled
+scans of your own; docs/scannet.md and docs/data.md show the layouts. Run the same command again to
+continue after an interruption, or after files were added or changed.
 """
 
 import argparse

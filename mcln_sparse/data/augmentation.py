@@ -1,42 +1,11 @@
-"""Random changes to a training scene, and which sentences survive turning it."""
+"""Random changes to a training scene."""
 
-import re
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.spatial.transform import Rotation
 
 from mcln_sparse.scans.points import box_around, box_corners
-
-VIEW_WORDS = frozenset(
-    ["front", "behind", "back", "left", "right", "facing", "leftmost", "rightmost", "looking", "across"]
-)
-"""The benchmarks' own list, which also defines their view-dependent subsets."""
-HANDED_WORDS = re.compile(r"\b((left|right)(hand(ed)?|side|wards?)|(anti|counter)?clockwise|o'clock)\b")
-"""Further words that a mirror makes false."""
-VIEW_RELATIONS = re.compile(
-    r"\b(behind|in front of|on the back of|on the (left|right)( side)? of|to the (left|right) of)\b"
-)
-NEUTRAL_RELATIONS = re.compile(
-    r"\b(above|below|beneath|beside|between|closer? to|far away from|far from|farthest from|in the center of"
-    r"|in the middle of|lying on|near|next to|on top of|on top|on|over|supporting|underneath|under)\b"
-)
-
-
-def is_view_dependent(words: Iterable[str]) -> bool:
-    return not VIEW_WORDS.isdisjoint(words)
-
-
-def allows_free_rotation(text: str, dataset: str) -> bool:
-    """Whether normalised `text` stays true when its scene is mirrored and turned."""
-    if not dataset.startswith("sr3d"):
-        return not (is_view_dependent(text.split()) or HANDED_WORDS.search(text))
-    view, neutral = (
-        max((len(found[0]) for found in phrases.finditer(text)), default=0)
-        for phrases in (VIEW_RELATIONS, NEUTRAL_RELATIONS)
-    )
-    return view <= neutral
 
 
 @dataclass(frozen=True)

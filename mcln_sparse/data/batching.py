@@ -1,8 +1,9 @@
-"""Which sentences meet in an optimiser step. Those of one scene travel in groups and share its encoding."""
+"""The sentences of each optimiser step. Those of one scene form groups, which share its encoding."""
 
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Hashable, Sequence
+from copy import copy
 from dataclasses import dataclass, fields, is_dataclass, replace
 from typing import Any, Protocol, TypeVar
 
@@ -11,11 +12,11 @@ import torch
 
 T = TypeVar("T")
 LOOK_AHEAD = 64
-"""Groups to pass over in search of a scene that the step does not hold yet."""
+"""How many groups are searched for a scene that the step does not hold yet."""
 
 
 class Batch(Protocol):
-    """A dataclass of tensors, possibly nested."""
+    """A dataclass of tensors, which may lie in further dataclasses, lists, tuples and dicts."""
 
     @property
     def counts(self) -> dict[str, int]:
@@ -44,41 +45,41 @@ class Examples(ABC):
 
 def plan_epoch(examples: Examples, step_size: int, rng: np.random.Generator) -> list[list[Group]]:
     """Steps of `step_size` examples: each example at most once, each scene once a step if possible."""
-    alike: dict[Hashable, list[int]] = {}
+    by_key: dict[Hashable, list[int]] = {}
     for index in rng.permutation(len(examples.keys)).tolist():
-        alike.setdefault(examples.keys[index], []).append(index)
+        by_key.setdefault(examples.keys[index], []).append(index)
     size = examples.group_size
-    groups = [same[start : start + size] for same in alike.values() for start in range(0, len(same), size)]
+    groups = [same[start : start + size] for same in by_key.values() for start in range(0, len(same), size)]
     waiting = deque(groups[index] for index in rng.permutation(len(groups)))
 
     steps = []
     for _ in range(len(examples.keys) // step_size):
-        step, scenes, room = [], set(), step_size
-        while room:
+        step, scenes, remaining = [], set(), step_size
+        while remaining:
             ahead = range(min(len(waiting), LOOK_AHEAD))
             at = next((i for i in ahead if examples.keys[waiting[i][0]][0] not in scenes), 0)
             members = waiting[at]
             del waiting[at]
-            if len(members) > room:
-                waiting.appendleft(members[room:])
-            step.append(Group(tuple(members[:room]), int(rng.integers(2**63))))
+            if len(members) > remaining:
+                waiting.appendleft(members[remaining:])
+            step.append(Group(tuple(members[:remaining]), int(rng.integers(2**63))))
             scenes.add(examples.keys[members[0]][0])
-            room -= len(step[-1].examples)
+            remaining -= len(step[-1].examples)
         steps.append(step)
     return steps
 
 
-def deal(step: Sequence[Group], parts: int) -> list[list[Group]]:
-    """Share a step's groups evenly among `parts` batches, splitting a group only if one would stay empty."""
+def split_step(step: Sequence[Group], parts: int) -> list[list[Group]]:
+    """Divide a step evenly into `parts` micro-batches. A group is split only if one would stay empty."""
     groups = sorted(step, key=lambda group: -len(group.examples))
     while len(groups) < parts:
         largest, half = groups[0], len(groups[0].examples) // 2
         halves = [Group(largest.examples[:half], largest.seed), Group(largest.examples[half:], largest.seed)]
         groups = sorted(groups[1:] + halves, key=lambda group: -len(group.examples))
-    hands: list[list[Group]] = [[] for _ in range(parts)]
+    batches: list[list[Group]] = [[] for _ in range(parts)]
     for group in groups:
-        min(hands, key=lambda hand: sum(len(held.examples) for held in hand)).append(group)
-    return hands
+        min(batches, key=lambda batch: sum(len(member.examples) for member in batch)).append(group)
+    return batches
 
 
 def stack_padded(arrays: Sequence[np.ndarray], fill: float = 0) -> torch.Tensor:
@@ -90,10 +91,16 @@ def stack_padded(arrays: Sequence[np.ndarray], fill: float = 0) -> torch.Tensor:
 
 
 def to_device(value: T, device: torch.device) -> T:
-    """Move the tensors of a possibly nested dataclass."""
-    held: Any = value
-    if isinstance(held, torch.Tensor):
-        held = held.to(device, non_blocking=True)
-    elif is_dataclass(held) and not isinstance(held, type):
-        held = replace(held, **{f.name: to_device(getattr(held, f.name), device) for f in fields(held)})
-    return held
+    """Move a tensor, or all tensors inside dataclasses, dicts, lists and tuples."""
+    moved: Any = value
+    if isinstance(moved, torch.Tensor):
+        moved = moved.to(device, non_blocking=True)
+    elif is_dataclass(moved) and not isinstance(moved, type):
+        moved = replace(moved, **{f.name: to_device(getattr(moved, f.name), device) for f in fields(moved)})
+    elif isinstance(moved, dict):
+        moved = copy(moved)  # keeps a subclass
+        moved.update({key: to_device(item, device) for key, item in moved.items()})
+    elif isinstance(moved, list | tuple):
+        rebuild = getattr(moved, "_make", type(moved))  # a named tuple has `_make`
+        moved = rebuild([to_device(item, device) for item in moved])
+    return moved

@@ -84,6 +84,14 @@ class Store:
         """The scans of a split, or of all splits, whether or not a sentence describes them."""
         return list(self._scene_files if split is None else self._scenes_by_split.get(split, ()))
 
+    def scene_splits(self) -> dict[str, str]:
+        """The split of each scan."""
+        return {scene_id: split for split, ids in self._scenes_by_split.items() for scene_id in ids}
+
+    def labels(self, scene_id: str) -> tuple[str, ...]:
+        """The category of each object id of a scan. No array is read."""
+        return store_format.read_labels(self._scene_path(scene_id))
+
     def scene(self, scene_id: str) -> Scene:
         """Without its photos, which training seldom needs."""
         scene = store_format.read_scene(self._scene_path(scene_id), scene_id)

@@ -1,1 +1,1 @@
-"""Readers for the published data sets and for sources of one's own, and `prepare`."""
+"""A class for each data set (`base.py`), the readers of source folders, and `prepare`."""

@@ -1,18 +1,17 @@
 """A source of one's own labelled scans and captures: train/, val/ and test/ beside a sentences.jsonl."""
 
 import json
-import re
-import unicodedata
 from dataclasses import asdict, dataclass, field, replace
 from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
 
-from mcln_sparse.datasets.source import SentenceFile, Source, SourceScan, stamp_of
+from mcln_sparse.datasets.own import SENTENCES, OwnDataset, normalise_scene_id
+from mcln_sparse.datasets.source import Source, SourceScan, stamp_of
 from mcln_sparse.datasets.vocabulary import own_vocabulary
 from mcln_sparse.errors import UserError
-from mcln_sparse.problems import Problems, reading, some
+from mcln_sparse.problems import Problems, reading
 from mcln_sparse.scans.aligned_scan import align_scan
 from mcln_sparse.scans.alignment import SCANNET_STATISTICS
 from mcln_sparse.scans.capture_files import (
@@ -26,9 +25,8 @@ from mcln_sparse.scans.fusion import VOXEL, fuse
 from mcln_sparse.scans.instance_files import read_instances
 from mcln_sparse.scans.scan import Direction, Scan
 from mcln_sparse.scans.scan_files import READERS, read_scan
-from mcln_sparse.structures import Scene, Sentence
+from mcln_sparse.structures import Scene
 
-SENTENCES = "sentences.jsonl"
 SPLITS = ("train", "val", "test")
 MAX_OBJECT_ID = 999
 """Tables in training have a row for every id up to a scan's highest."""
@@ -54,9 +52,9 @@ def is_own_source(root: Path) -> bool:
 def own_source(root: Path, problems: Problems) -> Source:
     paths: dict[str, Path] = {}
     for path in (path for split in SPLITS for path in sorted(root.glob(f"{split}/[!.]*"))):
-        if (name := _scan_name(path)) and paths.setdefault(_scene_id(name), path) != path:
+        if (name := _scan_name(path)) and paths.setdefault(normalise_scene_id(name), path) != path:
             problems.append(
-                f"{paths[_scene_id(name)]} and {path} are both called {name}. Rename or remove one."
+                f"{paths[normalise_scene_id(name)]} and {path} are both called {name}. Rename or remove one."
             )
     if not paths:
         problems.append(
@@ -79,17 +77,7 @@ def own_source(root: Path, problems: Problems) -> Source:
         )
         for name, path in paths.items()
     ]
-    files = []
-    for path in [root / SENTENCES, *sorted(root.glob("sentences_*.jsonl"))]:
-        with problems.gather():
-            dataset = "own" + path.stem.removeprefix("sentences")
-            if not re.fullmatch(r"own(_[\w.+-]+)?", dataset):
-                raise UserError(
-                    f"{path} cannot name a data set. Use only letters, digits, - and _ in its name."
-                )
-            files.append(
-                SentenceFile(path=path, dataset=dataset, split=None, sentences=_read_sentences(path))
-            )
+    files = OwnDataset.read_source(root, problems)
     # One scan can take gigabytes, and its neighbour searches use every core.
     return Source(scans=scans, sentence_files=files, vocabulary=own_vocabulary, default_workers=1)
 
@@ -103,11 +91,6 @@ def _scan_name(path: Path) -> str | None:
 
 def _settings_file(scan: Path) -> Path:
     return scan.with_name(f"{_scan_name(scan)}.json")
-
-
-def _scene_id(name: str) -> str:
-    """macOS spells accents in file names otherwise than editors do."""
-    return unicodedata.normalize("NFC", name.strip())
 
 
 def _materials_stamp(folder: Path) -> str:
@@ -213,49 +196,3 @@ def _read_settings(path: Path, holds_camera: bool = False) -> _Settings:
                 )
             labels[int(object_id)] = " ".join(label.lower().replace("_", " ").split())
     return _Settings(content.get("up"), content.get("unit"), labels)
-
-
-def _read_sentences(path: Path) -> list[Sentence]:
-    """`ann_id` is the sentence's line number."""
-    remedy = (
-        'Each line is like {"scene_id": "kitchen", "object_id": 3, "text": "the red chair"}. A list '
-        '"object_ids" may stand in place of "object_id"; "subset" and "anchor_ids" may be added.'
-    )
-    sentences, bad_lines = [], []
-    with reading(path, remedy), path.open(encoding="utf-8-sig") as lines:
-        for number, line in enumerate(lines, 1):
-            if not line.strip():
-                continue
-            try:
-                sentences.append(_sentence(json.loads(line), str(number)))
-            except (ValueError, KeyError, TypeError):
-                bad_lines.append(str(number))
-    if bad_lines:
-        raise UserError(f"{path} has lines that cannot be read: {some(bad_lines)}. {remedy}")
-    return sentences
-
-
-def _sentence(row: object, ann_id: str) -> Sentence:
-    if not isinstance(row, dict):
-        raise TypeError
-    row = {key: value for key, value in row.items() if value is not None}  # tables export gaps as null
-    targets = _ids(row["object_ids"] if "object_ids" in row else [row["object_id"]])
-    if "object_id" in row and _ids([row["object_id"]]) != targets:
-        raise ValueError
-    text, subset = row["text"], row.get("subset", "")
-    if not (isinstance(text, str) and isinstance(subset, str)):
-        raise TypeError
-    return Sentence(
-        scene_id=_scene_id(str(row["scene_id"])),
-        object_ids=targets,
-        ann_id=ann_id,
-        text=text,
-        anchor_ids=_ids(row.get("anchor_ids", [])),
-        subsets=(subset.strip(),) if subset.strip() else (),
-    )
-
-
-def _ids(values: object) -> tuple[int, ...]:
-    if not isinstance(values, list):
-        raise TypeError
-    return tuple(dict.fromkeys(int(str(value).removesuffix(".0")) for value in values))

@@ -13,11 +13,11 @@ _SHOWN = 50
 
 
 def are_few(faulty: int, rows: int) -> bool:
-    """Whether that many faulty rows are a file's own slips, and no sign of a wrong or damaged file."""
+    """Whether that many faulty rows are small mistakes, and no sign of a wrong or damaged file."""
     return faulty <= max(ALWAYS_FEW, _FEW_SHARE * rows) and 2 * faulty < rows
 
 
-def refusal(path: Path, faults: list[str]) -> UserError:
+def refusal(path: Path | str, faults: list[str]) -> UserError:
     lines = [f"{path}, {fault}" for fault in faults]
     return UserError(_listed(f"Correct or remove {'these rows' if faults[1:] else 'this row'}:", lines))
 

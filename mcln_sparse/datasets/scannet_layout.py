@@ -2,6 +2,7 @@
 
 import logging
 from collections import Counter
+from collections.abc import Callable
 from pathlib import Path
 
 from mcln_sparse.problems import some
@@ -11,10 +12,8 @@ logger = logging.getLogger(__name__)
 SCAN_FOLDERS = ("scans", "scans_test")
 DETECTIONS = "group_free_pred_bboxes"
 
-# Each lists the folders that are searched, in order, whatever their case. "." is the source itself.
 SCANNET_FOLDERS = (".", "meta_data")
-SCANREFER_FOLDERS = ("scanrefer", ".")
-REFERIT3D_FOLDERS = ("referit3d", "refer_it_3d", ".")
+"""Searched in this order, whatever their case. "." is the source itself."""
 
 _ANNOTATION_SUFFIXES = (".json", ".jsonl", ".csv", ".tsv", ".npy", ".zip")
 
@@ -34,20 +33,20 @@ class Layout:
             if not path.is_dir()
         )
 
-    def find(self, folders: tuple[str, ...], pattern: str) -> list[Path]:
-        """The files whose name matches, in any case. Of two with one name, the earlier folder's counts."""
+    def find(self, folders: tuple[str, ...], is_wanted: Callable[[str], bool]) -> list[Path]:
+        """`is_wanted` gets names in lower case. Of two files with one name, the earlier folder's counts."""
         found: dict[str, Path] = {}
         for folder in folders:
             for path in self._files:
                 name = path.name.lower()
-                if self._relative(path.parent).lower() == folder and Path(name).match(pattern.lower()):
+                if self._relative(path.parent).lower() == folder and is_wanted(name):
                     found.setdefault(name, path)
         self.used += found.values()
         return list(found.values())
 
     def scannet_file(self, name: str) -> Path:
         """Where the file is, or else where it belongs."""
-        return next(iter(self.find(SCANNET_FOLDERS, name)), self.root / name)
+        return next(iter(self.find(SCANNET_FOLDERS, lambda found: found == name)), self.root / name)
 
     def detector_files(self, scene_ids: list[str]) -> dict[str, Path]:
         found = {

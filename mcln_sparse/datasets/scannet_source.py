@@ -5,21 +5,11 @@ import logging
 import os
 from pathlib import Path
 
-from mcln_sparse.datasets.annotations import (
-    WITHOUT_NAMES,
-    NotASplitError,
-    read_nr3d,
-    read_scanrefer,
-    read_sr3d,
-)
+from mcln_sparse.datasets.annotations import NotASplitError
+from mcln_sparse.datasets.base import Benchmark
+from mcln_sparse.datasets.catalogue import BENCHMARKS
 from mcln_sparse.datasets.scannet import ScanNetScan
-from mcln_sparse.datasets.scannet_layout import (
-    REFERIT3D_FOLDERS,
-    SCAN_FOLDERS,
-    SCANNET_FOLDERS,
-    SCANREFER_FOLDERS,
-    Layout,
-)
+from mcln_sparse.datasets.scannet_layout import SCAN_FOLDERS, Layout
 from mcln_sparse.datasets.source import UNLISTED, SentenceFile, Source, SourceScan, stamp_of
 from mcln_sparse.datasets.vocabulary import scannet_vocabulary
 from mcln_sparse.problems import Problems, reading, some
@@ -27,7 +17,6 @@ from mcln_sparse.structures import Vocabulary
 
 logger = logging.getLogger(__name__)
 
-_SCANREFER_PREFIX = "ScanRefer_filtered_"
 _SPLITS = ("train", "val", "test")
 _MAX_DEFAULT_WORKERS = 8
 
@@ -86,31 +75,35 @@ def scannet_source(root: Path, problems: Problems) -> Source:
 
 def _sentence_files(layout: Layout, problems: Problems) -> list[SentenceFile]:
     files, known_problems = [], len(problems)
-    for path in layout.find(SCANREFER_FOLDERS, f"{_SCANREFER_PREFIX}*.json"):
-        name = path.stem[len(_SCANREFER_PREFIX) :]
-        dataset = "scanrefer_wo_name" if WITHOUT_NAMES in name else "scanrefer"
-        split = name.replace(WITHOUT_NAMES, "")
-        with problems.gather():
-            try:
-                rows = read_scanrefer(path)
-            except NotASplitError:
-                if split in _SPLITS:
-                    raise
-                layout.used.remove(path)  # such as ScanRefer's own ..._organized.json
-                continue
-            files.append(
-                SentenceFile(path=path, dataset=dataset, split=split, sentences=rows, published=True)
-            )
-    for dataset, read in (("nr3d", read_nr3d), ("sr3d", read_sr3d), ("sr3d+", read_sr3d)):
-        for path in layout.find(REFERIT3D_FOLDERS, f"{dataset}.csv"):
+    for benchmark in BENCHMARKS:
+        for path in layout.find(benchmark.folders, benchmark.owns_file):
             with problems.gather():
-                rows = read(path)
-                files.append(
-                    SentenceFile(path=path, dataset=dataset, split=None, sentences=rows, published=True)
-                )
+                if file := _sentence_file(benchmark, path):
+                    files.append(file)
+                else:
+                    layout.used.remove(path)
     if not files and len(problems) == known_problems:
-        logger.warning("%s has no ScanRefer/%s*.json and no ReferIt3D/*.csv.", layout.root, _SCANREFER_PREFIX)
+        logger.warning("%s has no benchmark's sentences. docs/scannet.md shows where they go.", layout.root)
     return files
+
+
+def _sentence_file(benchmark: Benchmark, path: Path) -> SentenceFile | None:
+    """None for a file that is only named like a split, such as ScanRefer's own ..._organized.json."""
+    split = benchmark.split_of_file(path)
+    try:
+        sentences = benchmark.read_file(path)
+    except NotASplitError:
+        if split in _SPLITS:
+            raise
+        return None
+    return SentenceFile(
+        path=path,
+        dataset=benchmark.name,
+        split=split,
+        sentences=sentences,
+        published=True,
+        follows_scannet_splits=benchmark.follows_scannet_splits,
+    )
 
 
 def _has_objects(folder: Path) -> bool:
@@ -120,13 +113,13 @@ def _has_objects(folder: Path) -> bool:
 def _splits(
     layout: Layout, folders: dict[str, Path], sentence_files: list[SentenceFile], problems: Problems
 ) -> dict[str, str]:
-    """Each scan's split: from ScanNet's lists and in their order, else from ScanRefer's files.
+    """Each scan's split: from ScanNet's lists and in their order, else from the benchmarks' files.
 
     A scan that neither names follows another scan of its room, and is never assumed to be for training.
     """
     listed: dict[str, str] = {}
     for split in _SPLITS:
-        for path in layout.find(SCANNET_FOLDERS, f"scannetv2_{split}.txt"):
+        if (path := layout.scannet_file(f"scannetv2_{split}.txt")) in layout.used:
             with problems.gather(), reading(path):
                 scene_ids = path.read_text(encoding="utf-8-sig").split()
                 if both := sorted(listed.keys() & scene_ids):
@@ -140,7 +133,7 @@ def _splits(
     # Training comes first, so that a scan in two files is never taken for a test scan without labels.
     for split in _SPLITS:
         for file in sentence_files:
-            if file.split == split:
+            if file.split == split and file.follows_scannet_splits:
                 for sentence in file.sentences:
                     listed.setdefault(sentence.scene_id, split)
     split_of_room = {_room(scene_id): split for scene_id, split in listed.items()}

@@ -1,9 +1,11 @@
 """Whether the sentences of an annotation file fit the scans that they describe."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from numbers import Integral
 
+from mcln_sparse.data.store import Store
 from mcln_sparse.datasets import row_faults
 from mcln_sparse.datasets.source import UNLISTED, SentenceFile
 from mcln_sparse.errors import UserError
@@ -14,7 +16,7 @@ from mcln_sparse.text.tokens import Tokenizer
 Labels = Mapping[str, tuple[str, ...]]
 """The label of each object id, for each scan that could be read."""
 
-_STAND_IN = "the object"
+_PLACEHOLDER = "the object"
 
 
 def check_scans_exist(file: SentenceFile, split_of: Mapping[str, str]) -> None:
@@ -36,7 +38,8 @@ def check_held_out(file: SentenceFile, files: list[SentenceFile], split_of: Mapp
         return
     scored = ("val", "test")
     held_out = {scene_id for scene_id, split in split_of.items() if split in scored}
-    held_out |= {row.scene_id for other in files if other.split in scored for row in other.sentences}
+    others = [other for other in files if other.split in scored and other.follows_scannet_splits]
+    held_out |= {row.scene_id for other in others for row in other.sentences}
     if leaked := [row.scene_id for row in file.sentences if row.scene_id in held_out]:
         raise UserError(
             f"{file.path} is for training, but {len(leaked):,} of its sentences describe scans of the "
@@ -76,9 +79,8 @@ def usable_rows(file: SentenceFile, labels: Labels, tokenizer: Tokenizer) -> Sen
         if is_test and labels.get(sentence.scene_id) == ():
             hidden.add(index)
         elif sentence.scene_id in labels:
-            for object_id in (*sentence.object_ids, *sentence.anchor_ids):
-                if not _label(labels, sentence.scene_id, object_id):
-                    faults[index].append(f"the scan has no object {object_id}")
+            for fault in _missing_objects(sentence, labels):
+                faults[index].append(fault)
     lines = {
         index: _about(index, file.sentences[index], "; ".join(faults[index])) for index in sorted(faults)
     }
@@ -86,15 +88,40 @@ def usable_rows(file: SentenceFile, labels: Labels, tokenizer: Tokenizer) -> Sen
         raise row_faults.refusal(file.path, list(lines.values()))
 
     # The benchmark's server needs an answer to every row of the hidden test set.
-    for outcome, are_hidden in (("left out", False), (f"read as {_STAND_IN!r}", True)):
+    for outcome, are_hidden in (("left out", False), (f"read as {_PLACEHOLDER!r}", True)):
         chosen = [line for index, line in lines.items() if (index in hidden) == are_hidden]
         row_faults.report(file.path, chosen, outcome)
     kept = [
-        replace(sentence, text=_STAND_IN) if index in lines else sentence
+        replace(sentence, text=_PLACEHOLDER) if index in lines else sentence
         for index, sentence in enumerate(file.sentences)
         if index not in lines or index in hidden
     ]
     return replace(file, sentences=kept)
+
+
+def check_against_store(reader: str, sentences: Sequence[Sentence], store: Store) -> None:
+    """Refuse sentences that `prepare` has not seen, if they name a scan or an object that the store lacks."""
+    described = {sentence.scene_id for sentence in sentences}.intersection(store.scene_ids())
+    labels = {scene_id: store.labels(scene_id) for scene_id in described}
+    lines = []
+    for index, sentence in enumerate(sentences):
+        ids = sentence.object_ids
+        if sentence.scene_id not in labels:
+            faults = [f"the store {store.path} has no such scan"]
+        elif not all(isinstance(each, Integral) for each in (*ids, *sentence.anchor_ids)):
+            faults = ["object ids must be integers"]
+        elif len(set(ids)) < len(ids):
+            faults = ["it lists a target twice"]
+        else:
+            faults = _missing_objects(sentence, labels)
+        lines += [_about(index, sentence, fault) for fault in faults]
+    if lines:
+        raise row_faults.refusal(reader, lines)
+
+
+def _missing_objects(sentence: Sentence, labels: Labels) -> list[str]:
+    named = (*sentence.object_ids, *sentence.anchor_ids)
+    return [f"the scan has no object {i}" for i in named if not _label(labels, sentence.scene_id, i)]
 
 
 def _label(labels: Labels, scene_id: str, object_id: int) -> str:

@@ -29,6 +29,8 @@ class SentenceFile:
     sentences: list[Sentence]
     published: bool = False
     """A benchmark's file, which its user cannot be asked to correct for the sake of a few rows."""
+    follows_scannet_splits: bool = True
+    """If not, its split says nothing about the split of its scans."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,1 +1,1 @@
-"""The one evaluator, its protocols and its reports."""
+"""The one evaluator, the metrics that data sets choose among, and their reports."""

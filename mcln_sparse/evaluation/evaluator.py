@@ -4,34 +4,51 @@ from tqdm import tqdm
 
 from mcln_sparse import processes
 from mcln_sparse.data.store import Store
+from mcln_sparse.datasets.base import Dataset, Metric, ProtocolName, require_one_target
+from mcln_sparse.datasets.catalogue import find_dataset
 from mcln_sparse.errors import UserError
-from mcln_sparse.evaluation.overlap import OverlapProtocol
+from mcln_sparse.evaluation.f1 import F1Protocol
+from mcln_sparse.evaluation.overlap import OverlapAndSelectionProtocol, OverlapProtocol
 from mcln_sparse.evaluation.protocol import Outcome, Protocol
 from mcln_sparse.evaluation.selection import OneSeedProtocol, SelectionProtocol
 from mcln_sparse.models.base import GroundingModel
 
-PROTOCOLS: dict[str, type[Protocol]] = {"region": OverlapProtocol, "object": SelectionProtocol}
-"""By `GroundingModel.answers`."""
-VALIDATION_PROTOCOLS = PROTOCOLS | {"object": OneSeedProtocol}
+PROTOCOLS: dict[Metric, type[Protocol]] = {
+    "iou": OverlapProtocol,
+    "selection": OverlapAndSelectionProtocol,
+    "f1": F1Protocol,
+}
+"""What computes each metric that a data set can choose."""
 
 
 class Evaluation:
     def __init__(
-        self, store: Store, dataset: str, split: str, answers: str, protocol: str = "official"
+        self,
+        store: Store,
+        dataset: str | Dataset,
+        split: str,
+        answers: str,
+        protocol: ProtocolName = "official",
     ) -> None:
-        self.store, self.dataset, self.split = store, dataset, split
-        self.protocol = PROTOCOLS[answers](protocol, dataset, store.vocabulary)
-        self.validation_protocol = VALIDATION_PROTOCOLS[answers](protocol, dataset, store.vocabulary)
-        self.sentences = self.protocol.select(store.sentences(dataset, split))
-        if odd := sum(len(sentence.object_ids) != 1 for sentence in self.sentences):
-            raise UserError(
-                f"{odd:,} sentences of {dataset}'s {split} split have no target or several, and only "
-                "sentences with exactly one can be scored so far. Choose another data set."
-            )
+        """`answers` is that of the `GroundingModel`."""
+        self.store, self.dataset, self.split = store, find_dataset(dataset), split
+        selects = answers == "object"
+        if selects:
+            protocol = "official"  # which 3DRefTransformer's paper also follows
+        name, self.sentences = self.dataset.name, self.dataset.sentences(store, split, protocol)
         if not self.sentences:
             raise UserError(
-                f"No sentence of {dataset}'s {split} split passes the {protocol} protocol's filters."
+                f"No sentence of {name}'s {split} split passes the {protocol} protocol's filters."
             )
+        metric = self.dataset.metric(self.sentences)
+        if metric not in PROTOCOLS:
+            raise UserError(f"{name} asks for the metric {metric!r}. Choose one of: {', '.join(PROTOCOLS)}.")
+        if selects or metric != "f1":
+            user = "a model that selects one object" if selects else f"the metric {metric!r}"
+            require_one_target(self.dataset, self.sentences, user)
+        setting = (protocol, self.dataset, store.vocabulary)
+        self.protocol = (SelectionProtocol if selects else PROTOCOLS[metric])(*setting)
+        self.validation_protocol = OneSeedProtocol(*setting) if selects else self.protocol
 
     def outcomes(self, model: GroundingModel, protocol: Protocol | None = None) -> list[Outcome]:
         """In the order of the annotation file. A scene goes to one process, so each sentence counts once."""
@@ -44,8 +61,10 @@ class Evaluation:
         for scene_id, rows in tqdm(
             own, "evaluate", unit="scene", leave=False, disable=not processes.is_first()
         ):
-            judged = protocol.judge(model, self.store.scene(scene_id), [self.sentences[i] for i in rows])
-            found.update(zip(rows, judged, strict=True))
+            scored = protocol.score_scene(
+                model, self.store.scene(scene_id), [self.sentences[i] for i in rows]
+            )
+            found.update(zip(rows, scored, strict=True))
         everything = {row: outcome for part in processes.gathered(found) for row, outcome in part.items()}
         return [everything[row] for row in range(len(self.sentences))]
 

@@ -1,17 +1,20 @@
-"""What a way of scoring owes the evaluator."""
+"""The interface between the evaluator and a metric."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from mcln_sparse.evaluation.subsets import ORDER
+from mcln_sparse.datasets.base import Dataset, ProtocolName
+from mcln_sparse.datasets.subsets import STANDARD_SUBSETS, TARGET_COUNTS
 from mcln_sparse.models.base import GroundingModel
 from mcln_sparse.structures import Scene, Sentence, Vocabulary
+from mcln_sparse.tables import align_columns
 
 Metrics = dict[str, Any]
+ROW_ORDER = (*STANDARD_SUBSETS, *TARGET_COUNTS)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,9 +22,9 @@ class Outcome:
     """How one sentence was answered."""
 
     sentence: Sentence
-    box: np.ndarray
-    """[6], in the stored scan's frame."""
-    score: float
+    boxes: Sequence[np.ndarray]
+    """[6] each, in the stored scan's frame, best first. Only F1 takes none or several."""
+    scores: Sequence[float]
     measures: dict[str, Any]
     """JSON values such as `box_iou`. None where the scan has no labels."""
     hit: bool
@@ -29,19 +32,22 @@ class Outcome:
 
 
 class Protocol(ABC):
-    def __init__(self, name: str, dataset: str, vocabulary: Vocabulary) -> None:
+    def __init__(self, name: ProtocolName, dataset: Dataset, vocabulary: Vocabulary) -> None:
         self.name, self.dataset, self.vocabulary = name, dataset, vocabulary
 
-    @abstractmethod
-    def select(self, sentences: Sequence[Sentence]) -> list[Sentence]:
-        """The rows that count."""
+    def subsets(self, scene: Scene, sentences: Sequence[Sentence]) -> list[tuple[str, ...]]:
+        if scene.instances is None:
+            return [()] * len(sentences)
+        return self.dataset.subsets(sentences, scene.labels, self.vocabulary, self.name)
 
     @abstractmethod
-    def judge(self, model: GroundingModel, scene: Scene, sentences: Sequence[Sentence]) -> list[Outcome]:
+    def score_scene(
+        self, model: GroundingModel, scene: Scene, sentences: Sequence[Sentence]
+    ) -> list[Outcome]:
         """Answer and score all sentences of one scene."""
 
     @abstractmethod
-    def figures(self, outcomes: Sequence[Outcome]) -> Metrics:
+    def metrics(self, outcomes: Sequence[Outcome]) -> Metrics:
         """Of one subset, with its `count`."""
 
     @abstractmethod
@@ -55,9 +61,19 @@ class Protocol(ABC):
         # Where a data set names a subset as the benchmarks do, such as "hard", its own meaning holds.
         own = {name for outcome in outcomes for name in outcome.sentence.subsets}
         present = {name for outcome in outcomes for name in outcome.subsets}
-        names = [name for name in ORDER if name in present] + sorted(present.difference(ORDER))
+        names = [name for name in ROW_ORDER if name in present] + sorted(present.difference(ROW_ORDER))
         subsets = {
-            name: self.figures([o for o in outcomes if name in (o.sentence if name in own else o).subsets])
+            name: self.metrics([o for o in outcomes if name in (o.sentence if name in own else o).subsets])
             for name in names
         }
-        return self.figures(outcomes) | {"subsets": subsets}
+        return self.metrics(outcomes) | {"subsets": subsets}
+
+
+def subset_table(heading: str, metrics: Metrics, columns: Callable[[Metrics], dict[str, float]]) -> str:
+    """A row for all sentences and one for each subset. `columns` gives the values of a row."""
+    if metrics.keys() == {"count", "subsets"}:
+        return f"{metrics['count']} sentences answered. The scans have no labels, so nothing is scored."
+    rows = [["subset", "count", *columns(metrics)]]
+    for name, subset in [("overall", metrics), *metrics["subsets"].items()]:
+        rows.append([name, str(subset["count"]), *(f"{value:.2f}" for value in columns(subset).values())])
+    return f"{heading}\n\n{align_columns(rows)}"

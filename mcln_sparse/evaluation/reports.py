@@ -1,46 +1,27 @@
-"""The files that `evaluate` writes."""
+"""The predictions file that `evaluate` writes."""
 
 import json
-import zipfile
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from mcln_sparse.evaluation.protocol import Outcome
-from mcln_sparse.evaluation.subsets import benchmark_class, described_rivals
-from mcln_sparse.files import replacing, write_text
-from mcln_sparse.scans.points import box_corners
-from mcln_sparse.structures import Vocabulary
+from mcln_sparse.files import write_text
 
 
 def write_predictions(path: Path, outcomes: Sequence[Outcome]) -> None:
-    rows = (
-        {
-            "scene_id": outcome.sentence.scene_id,
-            "object_id": outcome.sentence.object_id,
-            "ann_id": outcome.sentence.ann_id,
-            "text": outcome.sentence.text,
-            "box": outcome.box.tolist(),
-            "score": outcome.score,
-            **outcome.measures,
-        }
-        for outcome in outcomes
-    )
-    write_text(path, "".join(json.dumps(row) + "\n" for row in rows))
+    write_text(path, "".join(json.dumps(_row(outcome)) + "\n" for outcome in outcomes))
 
 
-def write_submission(path: Path, outcomes: Sequence[Outcome], vocabulary: Vocabulary) -> None:
-    """The archive that the ScanRefer benchmark's server takes. Its ids are strings, as in the test file."""
-    rivals = described_rivals([outcome.sentence for outcome in outcomes], vocabulary)
-    records = [
-        {
-            "scene_id": outcome.sentence.scene_id,
-            "object_id": str(outcome.sentence.object_id),
-            "ann_id": outcome.sentence.ann_id,
-            "bbox": box_corners(outcome.box).tolist(),
-            "unique_multiple": int(count > 0),
-            "others": int(benchmark_class(outcome.sentence.object_name, vocabulary) is None),
-        }
-        for outcome, count in zip(outcomes, rivals, strict=True)
-    ]
-    with replacing(path) as scratch, zipfile.ZipFile(scratch, "w", zipfile.ZIP_DEFLATED) as archive:
-        archive.writestr("pred.json", json.dumps(records))
+def _row(outcome: Outcome) -> dict[str, Any]:
+    """`object_id` is null unless there is exactly one target, and `box` and `score` if nothing was found."""
+    sentence = outcome.sentence
+    return {
+        "scene_id": sentence.scene_id,
+        "object_id": int(sentence.object_id) if len(sentence.object_ids) == 1 else None,
+        "ann_id": sentence.ann_id,
+        "text": sentence.text,
+        "box": outcome.boxes[0].tolist() if outcome.boxes else None,
+        "score": outcome.scores[0] if outcome.scores else None,
+        **outcome.measures,
+    }

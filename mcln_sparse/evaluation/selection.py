@@ -1,12 +1,12 @@
 """Scoring a choice among a scene's segmented objects, by the ReferIt3D protocol."""
 
-import zlib
 from collections.abc import Sequence
 from statistics import fmean, stdev
 
 import numpy as np
 
 from mcln_sparse.datasets import referit3d
+from mcln_sparse.datasets.subsets import UNIQUENESS
 from mcln_sparse.evaluation.protocol import Metrics, Outcome, Protocol
 from mcln_sparse.models.base import GroundingModel, ObjectSelector
 from mcln_sparse.scans.points import object_boxes
@@ -17,27 +17,28 @@ PAPER_COLUMNS = ("easy", "hard", "view-dependent", "view-independent")
 
 
 class SelectionProtocol(Protocol):
-    """The benchmark's protocol is also the paper's, so both names mean it."""
+    """For a model that is given the true objects. Its answer is one of them, so it has no IoU to score."""
 
     seeds: tuple[int, ...] = referit3d.SEEDS
     """Each draws every object's points and every sentence's context anew."""
 
-    def select(self, sentences: Sequence[Sentence]) -> list[Sentence]:
-        return referit3d.select_rows(sentences, self.dataset, training=False)
-
-    def judge(self, model: GroundingModel, scene: Scene, sentences: Sequence[Sentence]) -> list[Outcome]:
+    def score_scene(
+        self, model: GroundingModel, scene: Scene, sentences: Sequence[Sentence]
+    ) -> list[Outcome]:
         assert isinstance(model, ObjectSelector)
         encodings = [model.encode(scene, seed) for seed in self.seeds]
         assert scene.instances is not None
         labels, texts = np.array(scene.labels), list(map(referit3d.listed_text, sentences))
-        present = np.flatnonzero(np.bincount(scene.instances + 1)[1:])
+        present = referit3d.present_objects(scene.instances)
         draws: list[list[tuple[np.ndarray, np.ndarray]]] = []
         for seed, encoded in zip(self.seeds, encodings, strict=True):
-            contexts = [draw_context(sentence, labels, present, seed) for sentence in sentences]
+            contexts = [referit3d.draw_context(sentence, labels, present, seed) for sentence in sentences]
             draws.append(list(zip(contexts, model.choose(encoded, texts, contexts), strict=True)))
 
         boxes, outcomes = object_boxes(scene.xyz, scene.instances, len(labels)), []
-        for sentence, *its_draws in zip(sentences, *draws, strict=True):
+        for sentence, subsets, *its_draws in zip(
+            sentences, self.subsets(scene, sentences), *draws, strict=True
+        ):
             label = labels[sentence.object_id]
             chosen = [int(context[scores.argmax()]) for context, scores in its_draws]
             in_class = [
@@ -47,27 +48,29 @@ class SelectionProtocol(Protocol):
             outcomes.append(
                 Outcome(
                     sentence=sentence,
-                    box=boxes[chosen[0]],
-                    score=float(its_draws[0][1].max()),
+                    boxes=[boxes[chosen[0]]],
+                    scores=[float(its_draws[0][1].max())],
                     measures={"chosen": chosen, "chosen_in_class": in_class},
                     hit=chosen[0] == sentence.object_id,
-                    subsets=referit3d.subsets_of(sentence, scene.labels),
+                    subsets=tuple(
+                        name for name in subsets if name not in UNIQUENESS or name in sentence.subsets
+                    ),
                 )
             )
         return outcomes
 
-    def figures(self, outcomes: Sequence[Outcome]) -> Metrics:
+    def metrics(self, outcomes: Sequence[Outcome]) -> Metrics:
         targets = np.array([[outcome.sentence.object_id] for outcome in outcomes])
-        figures: Metrics = {"count": len(outcomes)}
+        metrics: Metrics = {"count": len(outcomes)}
         for name, measure in (("accuracy", "chosen"), ("accuracy_in_class", "chosen_in_class")):
             by_seed = (100 * (targets == [o.measures[measure] for o in outcomes]).mean(0)).tolist()
             deviation = stdev(by_seed) if len(by_seed) > 1 else None
-            figures |= {name: fmean(by_seed), f"{name}_deviation": deviation, f"{name}_by_seed": by_seed}
-        return figures
+            metrics |= {name: fmean(by_seed), f"{name}_deviation": deviation, f"{name}_by_seed": by_seed}
+        return metrics
 
     def headline(self, metrics: Metrics) -> dict[str, float]:
         subsets = {name: subset["accuracy"] for name, subset in metrics["subsets"].items()}
-        return subsets | {"score": metrics["accuracy"]}
+        return {"accuracy": metrics["accuracy"]} | subsets | {"score": metrics["accuracy"]}
 
     def table(self, metrics: Metrics) -> str:
         subsets = metrics["subsets"]
@@ -84,15 +87,6 @@ class OneSeedProtocol(SelectionProtocol):
     """For validation during training."""
 
     seeds = referit3d.SEEDS[:1]
-
-
-def draw_context(sentence: Sentence, labels: np.ndarray, present: np.ndarray, seed: int) -> np.ndarray:
-    """It depends on the seed and the row alone, so not on how the rows are shared among processes."""
-    if len(present) <= referit3d.TEST_CONTEXT:
-        return present
-    row = zlib.crc32(f"{sentence.scene_id} {sentence.object_id} {sentence.ann_id}".encode())
-    shuffled = np.random.default_rng([seed, row]).permutation(present)
-    return referit3d.choose_context(labels, sentence.object_id, shuffled, referit3d.TEST_CONTEXT)
 
 
 def _columns(subsets: dict[str, Metrics | None]) -> str:

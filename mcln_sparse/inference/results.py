@@ -7,12 +7,14 @@ import numpy as np
 
 from mcln_sparse import processes
 from mcln_sparse.data.store import Store
+from mcln_sparse.datasets.base import ProtocolName
+from mcln_sparse.datasets.catalogue import find_dataset
 from mcln_sparse.defaults import PAGE_CANDIDATES
 from mcln_sparse.errors import UserError
 from mcln_sparse.evaluation.evaluator import Evaluation
 from mcln_sparse.evaluation.placement import PlacedScene
 from mcln_sparse.evaluation.protocol import Outcome
-from mcln_sparse.evaluation.reports import write_predictions, write_submission
+from mcln_sparse.evaluation.reports import write_predictions
 from mcln_sparse.files import write_json
 from mcln_sparse.models.base import GroundingModel, Precision
 from mcln_sparse.scans.points import box_around
@@ -32,7 +34,7 @@ def evaluate_run(
     store_path: Path | None = None,
     dataset: str | None = None,
     split: str = "val",
-    protocol: str = "official",
+    protocol: ProtocolName = "official",
     which: Weights | None = None,
     out: Path | None = None,
     device: str | None = None,
@@ -41,12 +43,14 @@ def evaluate_run(
     """Write the result files. The first process returns the report to print."""
     if (store_path := store_path or run.store_path) is None:
         raise UserError(f"{run.path} was not trained on a store of ours. Name one with --data.")
-    store, dataset = Store(store_path), dataset or run.config.data.dataset
+    store, data = Store(store_path), run.config.data
+    chosen = find_dataset(dataset or data.dataset, data.dataset, *data.also_train_on)
+    dataset = chosen.name
     out = out or run.path / "results" / f"{dataset}-{split}-{protocol}"
     with processes.joined(choose_device(device)) as own_device:
         model = run.load_model(own_device, precision, which)
         model.check_store(store)
-        evaluation = Evaluation(store, dataset, split, model.answers, protocol)
+        evaluation = Evaluation(store, chosen, split, model.answers, protocol)
         out.mkdir(parents=True, exist_ok=True)  # before the work, in case it cannot be made
         outcomes = evaluation.outcomes(model)
         if not processes.is_first():
@@ -58,9 +62,9 @@ def evaluate_run(
     write_predictions(out / "predictions.jsonl", outcomes)
     title = f"{run.weights_path(which)} on {dataset} {split}, in {model.precision}"
     lines = [title, evaluation.protocol.table(metrics), "", f"Figures: {out / 'metrics.json'}"]
-    if (dataset, split) == ("scanrefer", "test"):
-        write_submission(out / "submission.zip", outcomes, store.vocabulary)
-        lines.append(f"For the ScanRefer server: {out / 'submission.zip'}")
+    answers = [(outcome.sentence, box) for outcome in outcomes for box in outcome.boxes]
+    if submission := chosen.write_submission(out, split, answers, store.vocabulary):
+        lines.append(f"For the benchmark's server: {submission}")
     write_page(
         out / "results.html", f"{run.path.name} on {dataset} {split}", sample_views(model, store, outcomes)
     )
@@ -78,7 +82,8 @@ def sample_views(model: GroundingModel, store: Store, outcomes: Sequence[Outcome
         shown = [o for hit in (True, False) for o in [o for o in shuffled if o.hit == hit][:PAGE_EXAMPLES]]
         placed = PlacedScene(scene)
         texts = [outcome.sentence.text for outcome in shown]
-        predictions = map(placed.restore, model.predict(model.encode(placed.scene), texts, PAGE_CANDIDATES))
+        count = max(PAGE_CANDIDATES, *(len(outcome.boxes) for outcome in shown))
+        predictions = map(placed.restore, model.predict(model.encode(placed.scene), texts, count))
         answers = [
             Answer(outcome.sentence.text, prediction, truth(scene, outcome), note(scene, outcome))
             for outcome, prediction in zip(shown, predictions, strict=True)
@@ -88,7 +93,8 @@ def sample_views(model: GroundingModel, store: Store, outcomes: Sequence[Outcome
 
 
 def truth(scene: Scene, outcome: Outcome) -> Candidate | None:
-    if scene.instances is None or not (mask := scene.instances == outcome.sentence.object_id).any():
+    """Several targets are drawn as one mask, with one box round them all."""
+    if scene.instances is None or not (mask := np.isin(scene.instances, outcome.sentence.object_ids)).any():
         return None
     return Candidate(box=box_around(scene.xyz[mask]), score=1.0, mask=mask)
 
@@ -96,7 +102,10 @@ def truth(scene: Scene, outcome: Outcome) -> Candidate | None:
 def note(scene: Scene, outcome: Outcome) -> str:
     if scene.instances is None:
         return ""
-    overlaps = [
+    details = [
         f"{name[:-4]} IoU {value:.2f}" for name, value in outcome.measures.items() if name.endswith("_iou")
     ]
-    return ", ".join(["hit" if outcome.hit else "miss", *overlaps])
+    if f1 := outcome.measures.get("f1"):
+        counts = f"{len(outcome.sentence.object_ids)} true, {len(outcome.boxes)} predicted"
+        details += [counts, f"F1@0.25 {f1['at25']:.2f}"]
+    return ", ".join(["hit" if outcome.hit else "miss", *details])

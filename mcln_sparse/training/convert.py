@@ -17,7 +17,7 @@ from mcln_sparse.models.mcln.pretrained import read_checkpoint
 from mcln_sparse.scans.alignment import SCANNET_STATISTICS
 from mcln_sparse.text.encoder import TextEncoderConfig
 from mcln_sparse.text.pretrained import load_pretrained
-from mcln_sparse.training.config import Config, load_config
+from mcln_sparse.training.config import Config, load_config, shipped_configs
 from mcln_sparse.training.run import Run, exclusive, is_run
 
 logger = logging.getLogger(__name__)
@@ -61,8 +61,8 @@ def convert(
 def release_config(options: dict[str, Any], text_encoder: str = TEXT_ENCODER) -> Config:
     """The published recipe that the authors' command-line options belong to."""
     mode = next((name for name in ("butd_gt", "butd_cls", "butd") if options.get(name)), "none")
-    dataset = str(options.get("test_dataset", "scanrefer")).removesuffix("+")
-    config = load_config(f"paper/{dataset}" if dataset in ("nr3d", "sr3d") else "paper/scanrefer_two_stage")
+    recipe = f"paper/{options.get('test_dataset')}".removesuffix("+")
+    config = load_config(recipe if recipe in shipped_configs() else "paper/scanrefer_two_stage")
     assert isinstance(config.model, MclnConfig)
     inputs = replace(config.model.inputs, box_stream=mode, pad_token=True)  # type: ignore[arg-type]
     folder = Path(text_encoder)  # the run must find it from any working directory

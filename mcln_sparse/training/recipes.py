@@ -35,12 +35,8 @@ def scanrefer(*, two_stage: bool = True, **changes: Any) -> Config:
     return Config(model=replace(model, **changes))
 
 
-def referit3d(dataset: Literal["nr3d", "sr3d"]) -> Config:
-    if dataset == "nr3d":
-        loss, epochs, schedule = LossConfig(language=1), 240, StepSchedule(milestones=(150,))
-    else:
-        loss = LossConfig(language=1, role_mix=(0.625, 0.125, 0.125, 0.125), published_devices=2)
-        epochs, schedule = 140, StepSchedule(milestones=(30, 40))
+def referit3d(dataset: str, loss: LossConfig, epochs: int, milestones: tuple[int, ...]) -> Config:
+    schedule = StepSchedule(milestones=milestones)
     return Config(
         model=replace(_PUBLISHED, inputs=InputConfig(box_stream="butd_cls"), loss=loss),
         data=DataConfig(dataset=dataset),

@@ -3,8 +3,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mcln_sparse.data.augmentation import Motion, allows_free_rotation
+from mcln_sparse.data.augmentation import Motion
+from mcln_sparse.datasets.catalogue import find_dataset
 from mcln_sparse.scans.points import box_corners, object_boxes, sample_vertices
+from mcln_sparse.structures import Sentence
 
 
 @pytest.mark.parametrize(
@@ -25,7 +27,8 @@ from mcln_sparse.scans.points import box_corners, object_boxes, sample_vertices
     ],
 )
 def test_which_sentences_allow_free_rotation(text, dataset, free):
-    assert allows_free_rotation(text, dataset) is free
+    sentence = Sentence(scene_id="room", object_ids=(0,), ann_id="0", text=text)
+    assert find_dataset(dataset).allows_free_rotation(sentence) is free
 
 
 @given(st.integers(0, 10_000))

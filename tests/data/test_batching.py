@@ -1,11 +1,12 @@
-from collections import Counter
+from collections import Counter, namedtuple
 from types import SimpleNamespace
 
 import numpy as np
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mcln_sparse.data.batching import Group, deal, plan_epoch
+from mcln_sparse.data.batching import Group, plan_epoch, split_step, to_device
 
 
 def test_a_scanrefer_epoch_has_each_sentence_once_and_twelve_scenes_a_step():
@@ -23,10 +24,19 @@ def test_a_scanrefer_epoch_has_each_sentence_once_and_twelve_scenes_a_step():
 
 
 @given(st.lists(st.integers(1, 4), min_size=1, max_size=12), st.data())
-def test_dealing_loses_nothing_and_leaves_no_hand_empty(sizes, data):
+def test_splitting_a_step_loses_nothing_and_leaves_no_part_empty(sizes, data):
     indices = iter(range(100))
     step = [Group(tuple(next(indices) for _ in range(size)), seed) for seed, size in enumerate(sizes)]
-    hands = deal(step, data.draw(st.integers(1, sum(sizes))))
-    loads = [sum(len(group.examples) for group in hand) for hand in hands]
-    assert sorted(i for hand in hands for group in hand for i in group.examples) == list(range(sum(sizes)))
+    parts = split_step(step, data.draw(st.integers(1, sum(sizes))))
+    loads = [sum(len(group.examples) for group in part) for part in parts]
+    assert sorted(i for part in parts for group in part for i in group.examples) == list(range(sum(sizes)))
     assert min(loads) >= 1 and max(loads) - min(loads) <= max(sizes)
+
+
+def test_tensors_in_lists_tuples_and_dicts_are_moved():
+    pair, one = namedtuple("pair", "tensor name"), torch.ones(1)
+    batch = Group(examples=[one, {"a": (one, pair(one, "text"))}], seed=3)
+    moved = to_device(batch, torch.device("meta"))
+    first, (second, third) = moved.examples[0], moved.examples[1]["a"]
+    assert first.is_meta and second.is_meta and third.tensor.is_meta
+    assert (third.name, moved.seed) == ("text", 3) and not batch.examples[1]["a"][0].is_meta

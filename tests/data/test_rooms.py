@@ -11,10 +11,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mcln_sparse.data.augmentation import allows_free_rotation
 from mcln_sparse.data.rooms import VOCABULARY, generate_room, guessing_accuracy, write_rooms
 from mcln_sparse.data.rooms.meshing import Solid, fuse
 from mcln_sparse.data.store import Store, StoreWriter
+from mcln_sparse.datasets.catalogue import find_dataset
 from mcln_sparse.errors import UserError
 
 COUNTS = {"train": 8, "tune": 4, "val": 24}
@@ -173,7 +173,7 @@ def test_sentences_stay_true_when_the_room_is_turned_and_mirrored(index, quarter
     reader = Reader(replace(scene, xyz=scene.xyz * [mirror, 1, 1] @ turn))
     for sentence in sentences:
         assert reader.fit(sentence) == [sentence.object_id], sentence
-        assert allows_free_rotation(sentence.text.lower(), "rooms")
+        assert find_dataset("rooms").allows_free_rotation(sentence)
 
 
 def test_most_targets_have_distractors_and_all_furniture_is_asked_for(rooms):

@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from mcln_sparse.datasets.annotations import read_nr3d, read_scanrefer, read_sr3d
+from mcln_sparse.datasets.referit3d import read_nr3d, read_sr3d
+from mcln_sparse.datasets.scanrefer import read_scanrefer
 from mcln_sparse.errors import UserError
 from mcln_sparse.structures import Sentence
 

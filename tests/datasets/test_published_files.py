@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from mcln_sparse.cli import main
-from mcln_sparse.datasets.annotations import read_nr3d
 from mcln_sparse.datasets.prepare import prepare
+from mcln_sparse.datasets.referit3d import read_nr3d
 from mcln_sparse.datasets.sentence_checks import usable_rows
 from mcln_sparse.datasets.source import SentenceFile
 from mcln_sparse.errors import UserError

@@ -8,9 +8,9 @@ import pytest
 
 from mcln_sparse.cli import main
 from mcln_sparse.data.store import Store, StoreWriter
-from mcln_sparse.evaluation.metrics import overlap_figures
-from mcln_sparse.evaluation.overlap import OverlapProtocol
-from mcln_sparse.evaluation.subsets import official_subsets, paper_subsets
+from mcln_sparse.datasets.catalogue import find_dataset
+from mcln_sparse.evaluation.metrics import overlap_metrics
+from mcln_sparse.evaluation.overlap import OverlapAndSelectionProtocol, OverlapProtocol
 from mcln_sparse.structures import Candidate, Prediction, Roles, Scene, Sentence, Vocabulary
 from tests.evaluation.test_placement import as_test_scan
 
@@ -29,9 +29,48 @@ def sentence(object_id, name, text="it", **fields):
     )
 
 
-def test_figures_on_a_case_worked_on_paper():
+def official_subsets(sentences, labels, dataset, vocabulary):
+    return find_dataset(dataset).subsets(sentences, labels, vocabulary, "official")
+
+
+def paper_subsets(sentences, labels, dataset, vocabulary):
+    return find_dataset(dataset).subsets(sentences, labels, vocabulary, "paper")
+
+
+def boxes_on_a_line(*spans):
+    """[n, 6] boxes of unit height and depth, from their ends along x."""
+    return np.array([[(a + b) / 2, 0.5, 0.5, b - a, 1, 1] for a, b in spans], np.float32).reshape(-1, 6)
+
+
+def scene_on_a_line(*spans):
+    xyz = np.array([corner for a, b in spans for corner in ([a, 0, 0], [b, 1, 1])], np.float32)
+    ids, labels = np.arange(len(xyz)) // 2, ("chair",) * len(spans)
+    return Scene(scene_id="room", xyz=xyz, rgb=xyz, superpoints=ids, instances=ids, labels=labels)
+
+
+def test_a_box_selects_the_object_that_it_overlaps_most_or_else_the_nearest():
+    scene, mask = scene_on_a_line((0, 1), (2, 3), (9, 10)), np.zeros(6, bool)
+    boxes = boxes_on_a_line((0, 1), (0.9, 2.2), (7, 8), (2, 3))
+    answers = [
+        Prediction(candidates=[Candidate(box=box, score=1, mask=mask)], roles=Roles()) for box in boxes
+    ]
+    model = SimpleNamespace(encode=id, predict=lambda *_: answers)
+    protocol = OverlapAndSelectionProtocol("official", find_dataset("nr3d"), VOCABULARY)
+    outcomes = protocol.score_scene(model, scene, [sentence(target, "chair") for target in (0, 1, 2, 0)])
+    metrics = protocol.summarise(outcomes)
+    assert [outcome.measures["selected"] for outcome in outcomes] == [0, 1, 2, 1]
+    assert (metrics["box"]["acc25"], metrics["accuracy"], metrics["subsets"]["hard"]["accuracy"]) == (
+        25,
+        75,
+        75,
+    )
+    header, overall = (line.split() for line in protocol.table(metrics).splitlines()[3:5])
+    assert (header[-1], overall[-1]) == ("selection", "75.00")
+
+
+def test_metrics_on_a_case_worked_on_paper():
     box, mask = np.array([0.25, 0.5, 0.6, 0.1]), np.array([0.3, 0.1, 0.2, 0.6])
-    official, paper = (overlap_figures(box, mask, inclusive) for inclusive in (True, False))
+    official, paper = (overlap_metrics(box, mask, inclusive) for inclusive in (True, False))
     assert official["box"] == {"acc25": 75, "acc50": 50}
     assert paper["box"] == {"acc25": 50, "acc50": 25}
     assert official["mask"] == pytest.approx({"acc25": 50, "acc50": 25, "miou": 0.3})
@@ -61,8 +100,11 @@ def test_hard_means_more_than_one_distractor():
 
 def test_the_paper_protocol_keeps_the_releases_rows():
     rows = [sentence(0, "a", correct_guess=False), sentence(1, "b", mentions_target_class=False)]
-    assert OverlapProtocol("paper", "nr3d", VOCABULARY).select(rows) == rows[1:]
-    assert OverlapProtocol("paper", "sr3d", VOCABULARY).select(rows) == rows[:1]
+    nr3d, sr3d = find_dataset("nr3d"), find_dataset("sr3d")
+    assert [nr3d.keeps(row, "paper", training=False) for row in rows] == [False, True]
+    assert [nr3d.keeps(row, "paper", training=True) for row in rows] == [True, True]
+    for training in (False, True):
+        assert [sr3d.keeps(row, "paper", training) for row in rows] == [True, False]
 
 
 def test_overlaps_are_taken_against_all_vertices():
@@ -79,7 +121,7 @@ def test_overlaps_are_taken_against_all_vertices():
         box=np.array([0.5, 0.5, 0.5, 1, 1, 1], np.float32), score=1, mask=np.array([1, 0, 1, 1], bool)
     )
     model = SimpleNamespace(encode=id, predict=lambda *_: [Prediction(candidates=[answer], roles=Roles())])
-    (outcome,) = OverlapProtocol("official", "scanrefer", VOCABULARY).judge(
+    (outcome,) = OverlapProtocol("official", find_dataset("scanrefer"), VOCABULARY).score_scene(
         model, scene, [sentence(0, "chair")]
     )
     assert outcome.measures == pytest.approx({"box_iou": 0.5, "mask_iou": 0.5})

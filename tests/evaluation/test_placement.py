@@ -7,6 +7,7 @@ from scipy.spatial.transform import Rotation
 
 from mcln_sparse import ops
 from mcln_sparse.data.store import Store
+from mcln_sparse.datasets.scanrefer import ScanRefer
 from mcln_sparse.evaluation.overlap import OverlapProtocol
 from mcln_sparse.evaluation.placement import PlacedScene
 from mcln_sparse.scans.points import box_around, box_corners, object_boxes
@@ -62,7 +63,10 @@ class Oracle:
 def answers(oracle, raw, room, vocabulary):
     rows = [Sentence(scene_id="room", object_ids=(i,), ann_id="0", text=str(i)) for i in furniture(room)]
     return np.array(
-        [o.box for o in OverlapProtocol("official", "scanrefer", vocabulary).judge(oracle, raw, rows)]
+        [
+            o.boxes[0]
+            for o in OverlapProtocol("official", ScanRefer(), vocabulary).score_scene(oracle, raw, rows)
+        ]
     )
 
 

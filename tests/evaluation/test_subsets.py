@@ -7,12 +7,10 @@ import pytest
 
 from mcln_sparse.cli import main
 from mcln_sparse.data.store import Store, StoreWriter
-from mcln_sparse.datasets.annotations import read_nr3d
+from mcln_sparse.datasets.referit3d import read_nr3d
+from mcln_sparse.datasets.scanrefer import ScanRefer
 from mcln_sparse.datasets.vocabulary import scannet_vocabulary
-from mcln_sparse.evaluation.protocol import Outcome
-from mcln_sparse.evaluation.reports import write_submission
-from mcln_sparse.evaluation.subsets import official_subsets, paper_subsets
-from tests.evaluation.test_overlap import VOCABULARY, sentence
+from tests.evaluation.test_overlap import VOCABULARY, official_subsets, paper_subsets, sentence
 
 SPELLINGS = pytest.mark.parametrize("spelling", ["refridgerator", "refrigerator"])
 
@@ -55,10 +53,9 @@ def test_a_submission_has_all_that_the_benchmarks_scorer_reads(tmp_path, spellin
     names = ["chair", "office chair", "refrigerator", "trash can"]
     rows = [sentence(index, name) for index, name in enumerate(names)]
     rows += [rows[2], replace(rows[0], scene_id="hall")]
-    outcomes = [
-        Outcome(sentence=s, box=np.ones(6), score=1, measures={}, hit=False, subsets=()) for s in rows
-    ]
-    write_submission(tmp_path / "submission.zip", outcomes, with_fridges(spelling))
+    ScanRefer().write_submission(
+        tmp_path, "test", [(row, np.ones(6)) for row in rows], with_fridges(spelling)
+    )
     records = json.loads(zipfile.ZipFile(tmp_path / "submission.zip").read("pred.json"))
     assert [record["unique_multiple"] for record in records] == [1, 1, 0, 0, 0, 0]
     assert [record["others"] for record in records] == [0, 0, 0, 1, 0, 0]
@@ -109,6 +106,12 @@ def test_each_subset_of_own_data_has_a_row(evaluate_own, capsys):
     assert counts == {"overall": 4, "hard": 1, "view-independent": 4, "human": 2}
 
 
-def test_sentences_with_no_target_or_several_are_refused(evaluate_own, capsys):
-    assert evaluate_own([{}, {"object_ids": ()}, {"object_ids": (0, 1)}]) == 1
-    assert "2 sentences of own's val split have no target or several" in capsys.readouterr().err
+def test_own_sentences_with_no_target_or_several_are_scored_by_f1(evaluate_own, tmp_path, capsys):
+    assert evaluate_own([{}, {"object_ids": ()}, {"object_ids": (0, 1), "subsets": ("pairs",)}]) == 0
+    metrics = json.loads((tmp_path / "out/metrics.json").read_text())
+    rows = [json.loads(line) for line in (tmp_path / "out/predictions.jsonl").read_text().splitlines()]
+    assert [row["object_ids"] for row in rows] == [[rows[0]["object_id"]], [], [0, 1]]
+    assert metrics["f1"]["at25"] == pytest.approx(100 * np.mean([row["f1"]["at25"] for row in rows]))
+    assert metrics["subsets"]["no target"]["f1"]["at50"] == 100 * (not rows[1]["boxes"])
+    assert metrics["subsets"]["pairs"]["count"] == 1 and "F1@0.25" in capsys.readouterr().out
+    assert "2 true" in (tmp_path / "out/results.html").read_text()

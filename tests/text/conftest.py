@@ -2,7 +2,8 @@ import string
 
 import pytest
 
-from mcln_sparse.datasets.annotations import read_nr3d, read_scanrefer, read_sr3d
+from mcln_sparse.datasets.referit3d import read_nr3d, read_sr3d
+from mcln_sparse.datasets.scanrefer import read_scanrefer
 from mcln_sparse.text import parse_roles
 from mcln_sparse.text.tokens import Tokenizer
 

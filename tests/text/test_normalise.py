@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mcln_sparse.datasets.annotations import read_scanrefer
+from mcln_sparse.datasets.scanrefer import read_scanrefer
 from mcln_sparse.text.normalise import normalise
 
 PIECES = [

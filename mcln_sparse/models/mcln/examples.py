@@ -9,13 +9,16 @@ import torch
 from mcln_sparse.data import augmentation
 from mcln_sparse.data.batching import Examples, Group, stack_padded
 from mcln_sparse.data.store import Store
+from mcln_sparse.datasets.base import Dataset
+from mcln_sparse.datasets.catalogue import find_dataset
+from mcln_sparse.errors import UserError
 from mcln_sparse.models.mcln import box_stream
 from mcln_sparse.models.mcln.batch import BoxStream, Objects, Scenes, Targets, Texts, TrainingBatch
 from mcln_sparse.models.mcln.config import ExamplesConfig, InputConfig
 from mcln_sparse.models.mcln.prompts import draw_prompt, prompted_scenes
 from mcln_sparse.scans.points import object_boxes, point_features, sample_vertices
 from mcln_sparse.structures import ROLE_NAMES, Roles, Scene, Sentence
-from mcln_sparse.text.normalise import normalise
+from mcln_sparse.text import parse_roles
 from mcln_sparse.text.tokens import Tokenizer
 
 ANCHOR_REACH = 10
@@ -24,7 +27,7 @@ ANCHOR_REACH = 10
 
 @dataclass(frozen=True)
 class LoadedScene:
-    """One augmented visit to a scene."""
+    """One augmented copy of a scene."""
 
     labels: tuple[str, ...]
     classes: tuple[int, ...]
@@ -46,7 +49,7 @@ class LoadedText:
     roles: np.ndarray
     """[5, L]."""
     targets: dict[int, np.ndarray]
-    """Each target's object id and its role maps [5, L]."""
+    """Each target's object id and its role maps [5, L]. There may be none."""
     recurring: bool
     anchors: tuple[int, ...] = ()
     """The annotated anchors or, without those, the objects that the first other noun may mean."""
@@ -67,27 +70,39 @@ def superpoint_owners(scene: LoadedScene) -> np.ndarray:
     return np.where(2 * votes.max(1) > votes.sum(1), votes.argmax(1) - 1, -1)
 
 
+def with_roles(sentences: Sequence[Sentence], tokenizer: Tokenizer) -> list[Sentence]:
+    """Check and parse the sentences that `prepare` has not, such as those of a config's own data set."""
+    texts = list(dict.fromkeys(row.text for row in sentences if row.roles is None))
+    for text in texts:
+        tokenizer.encode(text)  # refuses an empty or overlong text before the first step
+    roles = dict(zip(texts, parse_roles(texts), strict=True)) if texts else {}
+    return [row if row.roles else replace(row, roles=roles[row.text]) for row in sentences]
+
+
 class MclnExamples(Examples):
     def __init__(
         self,
         store: Store,
-        datasets: Sequence[str],
+        datasets: Sequence[str | Dataset],
         config: ExamplesConfig,
         inputs: InputConfig,
         tokenizer: Tokenizer,
-        max_targets: int,
+        queries: int,
     ) -> None:
         self.store, self.config, self.inputs, self.tokenizer = store, config, inputs, tokenizer
-        self.max_targets = min(max_targets, box_stream.SLOTS)
+        self.max_targets = min(queries, box_stream.SLOTS)
         self.group_size = config.sentences_per_scene
         self.sentences: list[Sentence] = []
         keys = []
-        for dataset in datasets:
-            for sentence in store.sentences(dataset, "train"):
-                if sentence.mentions_target_class or not dataset.startswith("sr3d"):
-                    free = augmentation.allows_free_rotation(normalise(sentence.text).text, dataset)
-                    self.sentences.append(sentence)
-                    keys.append((sentence.scene_id, free))
+        for dataset in map(find_dataset, datasets):
+            sentences = dataset.sentences(store, "train", "paper", training=True)
+            if (most := max((len(row.object_ids) for row in sentences), default=0)) > queries:
+                raise UserError(
+                    f"A sentence of {dataset.name} has {most} targets, and each needs one of the model's "
+                    f"{queries} queries. Raise --model.transformer.queries."
+                )
+            self.sentences += with_roles(sentences, tokenizer)
+            keys += [(row.scene_id, dataset.allows_free_rotation(row)) for row in sentences]
         # Examples past the last sentence are detection prompts.
         prompted = prompted_scenes(store.scene_ids("train"))
         self.keys = keys + [(scene_id, True) for scene_id in prompted] * config.prompts_per_scene
@@ -154,18 +169,22 @@ class MclnExamples(Examples):
         sentence = self.sentences[index]
         tokens, roles = self.tokenizer.encode(sentence.text), sentence.roles or Roles()
         maps = tokens.role_maps(roles)
-        targets = {sentence.object_id: maps}
-        named = self.neighbours(scene, sentence.object_id, roles.auxiliary_lemma)
-        if self.config.anchor_target and sentence.anchor_ids and roles.auxiliary:
+        # A target with no sampled point has no box. The last one stays, or the sentence would mean "none".
+        ids = [i for i in sentence.object_ids if scene.boxes[i].any()] or list(sentence.object_ids[:1])
+        targets = dict.fromkeys(ids, maps)
+        named = self.neighbours(scene, ids, roles.auxiliary_lemma)
+        has_anchor = self.config.anchor_target and sentence.anchor_ids and roles.auxiliary
+        if has_anchor and 0 < len(targets) < self.max_targets:
             words = tokens.weights(roles.auxiliary if named else [])
             targets.setdefault(sentence.anchor_ids[0], only_main(words))
         return LoadedText(tokens.ids, maps, targets, recurring=True, anchors=sentence.anchor_ids or named)
 
-    def neighbours(self, scene: LoadedScene, target: int, category: str) -> tuple[int, ...]:
-        """The other objects of the category's class that lie within reach of the target."""
+    def neighbours(self, scene: LoadedScene, targets: list[int], category: str) -> tuple[int, ...]:
+        """The other objects of the category's class that lie within reach of a target."""
         wanted = self.store.vocabulary.class_of.get(category)
-        near = np.linalg.norm(scene.boxes[:, :3] - scene.boxes[target, :3], axis=1) < ANCHOR_REACH
-        return tuple(i for i in np.flatnonzero(near).tolist() if i != target and scene.classes[i] == wanted)
+        distances = np.linalg.norm(scene.boxes[:, None, :3] - scene.boxes[targets, :3], axis=2)
+        near = np.flatnonzero((distances < ANCHOR_REACH).any(1)).tolist()
+        return tuple(i for i in near if i not in targets and scene.classes[i] == wanted)
 
     def load_prompt(self, scene: LoadedScene, rng: np.random.Generator) -> LoadedText:
         prompt = draw_prompt(scene.labels, self.store.vocabulary, rng)
@@ -212,7 +231,7 @@ def collate(
         roles=stack_rows([maps for text in texts for maps in text.targets.values()], *role_shape),
         masks=stack_rows(target_masks, stacked_scenes.valid_superpoints.shape[1]),
     )
-    # DDP needs every parameter in every step, so among prompts alone one stays, and counts for nothing.
+    # DDP needs every parameter in every step, so a batch of prompts alone keeps one row, with zero loss.
     role_rows = [row for row, text in enumerate(texts) if text.roles.any()] or [0]
     return TrainingBatch(
         scenes=stacked_scenes,

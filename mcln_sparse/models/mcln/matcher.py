@@ -1,4 +1,4 @@
-"""Which query answers for which target."""
+"""Hungarian matching: assigns one query to each target."""
 
 from itertools import accumulate
 
@@ -14,12 +14,17 @@ GIOU_COST = 2
 
 @torch.no_grad()
 def match(boxes: Tensor, position_log_probabilities: Tensor, targets: Targets) -> Tensor:
-    """[H, n] int64: each head's query for each target, from boxes [H, M, Q, 6] and [H, M, Q, 256]."""
+    """[H, n] int64: each head's query for each target, from boxes [H, M, Q, 6] and [H, M, Q, 256].
+
+    cost(query, target) = -Σ p(token) · main(token) - 2 · GIoU, where p is the query's distribution over
+    token positions and main is the target's main role map. The targets of one sentence get different
+    queries, with the lowest total cost. A sentence with no target gets none.
+    """
     main = targets.roles[:, 0]
-    pointing = position_log_probabilities[..., : main.shape[1]].exp()[:, targets.sentence]
+    probabilities = position_log_probabilities[..., : main.shape[1]].exp()[:, targets.sentence]
     overlap = ops.generalized_box_iou(boxes[:, targets.sentence], targets.boxes[:, None])
     # A diverged model must reach the training loop's own check, not a solver's error.
-    cost = (-torch.einsum("hnql,nl->hnq", pointing, main) - GIOU_COST * overlap).nan_to_num(0, 0, 0)
+    cost = (-torch.einsum("hnql,nl->hnq", probabilities, main) - GIOU_COST * overlap).nan_to_num(0, 0, 0)
     if max(targets.per_sentence) <= 1:
         return cost.argmin(-1)
 

@@ -7,10 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mcln_sparse.data.augmentation import Motion, allows_free_rotation
+from mcln_sparse.data.augmentation import Motion
 from mcln_sparse.data.batching import Examples, Group, stack_padded
 from mcln_sparse.data.store import Store
 from mcln_sparse.datasets import referit3d
+from mcln_sparse.datasets.base import Dataset, require_one_target
+from mcln_sparse.datasets.catalogue import find_dataset
 from mcln_sparse.errors import UserError
 from mcln_sparse.models.base import Metadata
 from mcln_sparse.models.reftransformer.config import ExamplesConfig, InputConfig
@@ -18,7 +20,6 @@ from mcln_sparse.models.reftransformer.objects import Objects, sample_objects
 from mcln_sparse.models.reftransformer.relations import draw_triples, find_relations
 from mcln_sparse.models.reftransformer.words import PAD, Lexicon
 from mcln_sparse.structures import Sentence
-from mcln_sparse.text.normalise import normalise
 
 RELATION_POINTS = 64
 """Of each object's sample, to decide in which sector of another it lies."""
@@ -61,9 +62,11 @@ class TrainingBatch:
         }
 
 
-def training_rows(store: Store, datasets: Sequence[str]) -> Iterator[tuple[str, Sentence]]:
-    for dataset in datasets:
-        for sentence in referit3d.select_rows(store.sentences(dataset, "train"), dataset, training=True):
+def training_rows(store: Store, datasets: Sequence[str | Dataset]) -> Iterator[tuple[Dataset, Sentence]]:
+    for dataset in map(find_dataset, datasets):
+        sentences = dataset.sentences(store, "train", "official", training=True)
+        require_one_target(dataset, sentences, "3DRefTransformer")
+        for sentence in sentences:
             yield dataset, sentence
 
 
@@ -79,7 +82,7 @@ class RefTransformerExamples(Examples):
     def __init__(
         self,
         store: Store,
-        datasets: Sequence[str],
+        datasets: Sequence[str | Dataset],
         metadata: Metadata,
         config: ExamplesConfig,
         inputs: InputConfig,
@@ -92,10 +95,10 @@ class RefTransformerExamples(Examples):
         self.words = [lexicon.read(referit3d.listed_text(sentence)).ids for _, sentence in rows]
         self.targets = [sentence.object_id for _, sentence in rows]
         self.anchors = [sentence.anchor_ids for _, sentence in rows]
-        self.added = [dataset != datasets[0] for dataset, _ in rows]
+        first = find_dataset(datasets[0])
+        self.added = [dataset != first for dataset, _ in rows]
         self.keys = [
-            (row.scene_id, config.turn_scenes and allows_free_rotation(normalise(row.text).text, dataset))
-            for dataset, row in rows
+            (row.scene_id, config.turn_scenes and dataset.allows_free_rotation(row)) for dataset, row in rows
         ]
 
     def batch(self, groups: Sequence[Group]) -> TrainingBatch:
