@@ -14,9 +14,10 @@ dependencies:
   - laspy>=2.5
   - lazrs-python
   - matplotlib-base
-  - numba>=0.61
+  - numba>=0.62.1
   - numpy>=2.0
   - pillow
+  - pydantic>=2.10
   - safetensors
   - scipy
   - spacy>=3.8

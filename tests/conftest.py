@@ -1,5 +1,6 @@
 import importlib.util
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -33,6 +34,15 @@ def require_extra():
             stop(f"{module} is not installed: run `make extras`")
 
     return require
+
+
+@pytest.fixture(autouse=True)
+def every_cpu_kernel_compiles():
+    """Without this, a broken kernel would fall back to plain torch and pass its tests."""
+    yield
+    if fallback := sys.modules.get("mcln_sparse.ops.cpu.fallback"):
+        failures, fallback.failures = fallback.failures, {}
+        assert not failures
 
 
 def pytest_runtest_setup(item):

@@ -7,6 +7,7 @@ import os
 import sys
 from collections.abc import Sequence
 
+from mcln_sparse.defaults import PLAIN_TORCH
 from mcln_sparse.errors import Interrupted, UserError
 
 COMMANDS = (
@@ -35,6 +36,9 @@ def build_parser() -> argparse.ArgumentParser:
         summary = (module.__doc__ or "").splitlines()[0]
         command = subparsers.add_parser(name, help=summary, description=module.__doc__, allow_abbrev=False)
         module.add_arguments(command)
+        command.add_argument(
+            "--plain-torch", action="store_true", help=f"run no custom kernel; the same as {PLAIN_TORCH}=1"
+        )
         command.set_defaults(_run=module.run)
     return parser
 
@@ -46,6 +50,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         args.overrides = unknown
     elif unknown:
         parser.error(f"unrecognized arguments: {' '.join(unknown)}")
+    if args.plain_torch:
+        os.environ[PLAIN_TORCH] = "1"
     if not sys.stderr.isatty():  # a job's log keeps every redraw of a progress bar
         os.environ.setdefault("TQDM_MININTERVAL", "10")
     logging.basicConfig(format="%(message)s")

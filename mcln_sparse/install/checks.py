@@ -7,7 +7,7 @@ from importlib import import_module, metadata
 from importlib.util import find_spec
 from pathlib import Path
 
-from mcln_sparse.defaults import STORE, TEXT_ENCODER
+from mcln_sparse.defaults import PLAIN_TORCH, STORE, TEXT_ENCODER
 from mcln_sparse.errors import UserError
 from mcln_sparse.install.doctor import Check, MissingError
 
@@ -114,7 +114,10 @@ def _gpus() -> str:
 
 def _trial(kind: str, name: str, device: str) -> str:
     from mcln_sparse.install import trials
+    from mcln_sparse.ops.dispatch import kernels_are_off
 
+    if kernels_are_off() and name != "minkowski":
+        raise MissingError(f"The kernels are turned off by --plain-torch or {PLAIN_TORCH}, so none is tried.")
     return {"operator": trials.try_operator, "engine": trials.try_engine}[kind](name, device)
 
 

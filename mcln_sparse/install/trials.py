@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from mcln_sparse import ops
+from mcln_sparse.ops.cpu import fallback
 from mcln_sparse.sparse.engine import EngineName
 from mcln_sparse.sparse.layers import load_engine
 from mcln_sparse.sparse.voxels import voxelise
@@ -69,7 +70,11 @@ def try_torch_scatter(device: str) -> str:
 
 
 def _compare(tried: Callable[..., Any], reference: Callable[..., Any], arguments: Sequence[Any]) -> str:
-    for got, expected in zip(_results(tried, arguments), _results(reference, arguments), strict=True):
+    fallback.failures.clear()
+    results = _results(tried, arguments)
+    if fallback.failures:  # plain torch ran instead, and would agree with itself
+        raise RuntimeError("; ".join(fallback.failures.values()))
+    for got, expected in zip(results, _results(reference, arguments), strict=True):
         error = (got.double() - expected.double()).norm() / expected.double().norm()
         if not error <= _TOLERANCE:
             raise ArithmeticError(f"the result is off plain torch's by {error:.0%}")

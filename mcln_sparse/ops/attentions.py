@@ -5,7 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from mcln_sparse.ops import plain
-from mcln_sparse.ops.dispatch import checked_on_cuda, kernel_device, kernels
+from mcln_sparse.ops.dispatch import checked_on_cuda, kernel_device, on_cpu
 
 _DEEPEST_HEAD = 128
 _CUDA_DEPTH_MULTIPLE = 8
@@ -30,7 +30,7 @@ def attention(
     fits = all((mask.dtype, mask.shape) == (torch.bool, key.shape[:2]) for mask in masks)
     device = _device_for(query, key, value, *masks) if fits else None
     if device == "cpu":
-        return kernels("cpu.attention").attention(query, key, value, key_mask, dropout)
+        return on_cpu("cpu.attention", "attention")(query, key, value, key_mask, dropout)
     if device == "cuda":
         return padded_attention(query, key, value, key_mask, dropout)
     return plain.attention(query, key, value, key_mask, dropout)
@@ -59,7 +59,7 @@ def spatial_attention(query: Tensor, key: Tensor, value: Tensor, xyz: Tensor, ga
     device = _device_for(query, key, value, xyz, gate) if fits else None
     arguments = query, key, value, xyz.detach(), gate
     if device == "cpu":
-        return kernels("cpu.attention").spatial_attention(*arguments)
+        return on_cpu("cpu.attention", "spatial_attention")(*arguments)
     if device == "cuda":
         return checked_on_cuda("cuda.spatial_attention", "spatial_attention")(*arguments)
     return plain.spatial_attention(*arguments)

@@ -1,11 +1,10 @@
 """Dropout and normalisation, fused with what follows or precedes them. Channels come last."""
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from mcln_sparse.ops import plain
-from mcln_sparse.ops.dispatch import kernel_device, kernels
+from mcln_sparse.ops.dispatch import kernel_device, on_cpu
 
 
 def dropout(x: Tensor, p: float, training: bool) -> Tensor:
@@ -13,8 +12,8 @@ def dropout(x: Tensor, p: float, training: bool) -> Tensor:
     if not training or p == 0:
         return x
     if kernel_device(x) == "cpu":
-        return kernels("cpu.residual").Dropout.apply(x, p)
-    return F.dropout(x, p)
+        return on_cpu("cpu.residual", "dropout")(x, p)
+    return plain.dropout(x, p)
 
 
 def _cpu_kernel_takes(x: Tensor, weight: Tensor | None, bias: Tensor | None) -> bool:
@@ -28,13 +27,12 @@ def _cpu_kernel_takes(x: Tensor, weight: Tensor | None, bias: Tensor | None) -> 
     )
 
 
-def add_dropout_norm(x: Tensor, y: Tensor, norm: nn.LayerNorm, p: float, training: bool) -> Tensor:
-    """norm(x + dropout(y)), in y's dtype."""
-    p, affine = p if training else 0.0, (norm.weight, norm.bias)
-    if x.shape == y.shape and kernel_device(x) == "cpu" and _cpu_kernel_takes(y, *affine):
-        return kernels("cpu.residual").AddDropoutNorm.apply(
-            x.contiguous(), y.contiguous(), *affine, norm.eps, p
-        )
+def add_dropout_norm(x: Tensor, y: Tensor, norm: nn.Module, p: float, training: bool) -> Tensor:
+    """norm(x + dropout(y)), in y's dtype. Only `nn.LayerNorm` itself is fused; other norms run their code."""
+    p = p if training else 0.0
+    fits = x.shape == y.shape and kernel_device(x) == "cpu"
+    if fits and type(norm) is nn.LayerNorm and _cpu_kernel_takes(y, norm.weight, norm.bias):
+        return on_cpu("cpu.residual", "add_dropout_norm")(x, y, norm, p)
     return plain.add_dropout_norm(x, y, norm, p)
 
 
@@ -42,9 +40,7 @@ def _normalise(x: Tensor, norm: nn.BatchNorm1d, pool: bool) -> Tensor:
     # Any other class, such as a norm synchronised between processes, must run its own code.
     ordinary = type(norm) is nn.BatchNorm1d and norm.track_running_stats and isinstance(norm.momentum, float)
     if ordinary and x.numel() > x.shape[-1] and _cpu_kernel_takes(x, norm.weight, norm.bias):
-        return kernels("cpu.batch_norm").BatchNormRelu.apply(
-            x.contiguous(), norm.weight, norm.bias, norm, pool
-        )
+        return on_cpu("cpu.batch_norm", "batch_norm_relu")(x, norm, pool)
     return plain.batch_norm_relu(x, norm, pool)
 
 

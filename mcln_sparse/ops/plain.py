@@ -81,8 +81,17 @@ def spatial_attention(query: Tensor, key: Tensor, value: Tensor, xyz: Tensor, ga
         return _attend(query, key, wide, attn_mask=bias).to(value.dtype)
 
 
-def add_dropout_norm(x: Tensor, y: Tensor, norm: nn.LayerNorm, p: float) -> Tensor:
-    return norm((x + F.dropout(y, p)).to(norm.weight.dtype)).to(y.dtype)
+def select_rows(matrix: Tensor, rows: Tensor) -> Tensor:
+    return matrix.index_select(0, rows)
+
+
+def dropout(x: Tensor, p: float) -> Tensor:
+    return F.dropout(x, p)
+
+
+def add_dropout_norm(x: Tensor, y: Tensor, norm: nn.Module, p: float) -> Tensor:
+    total = x + F.dropout(y, p)
+    return norm(total.to(next(norm.parameters(), total).dtype)).to(y.dtype)
 
 
 def batch_norm_relu(x: Tensor, norm: nn.Module, pool: bool) -> Tensor:

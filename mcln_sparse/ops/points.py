@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from mcln_sparse.ops import plain
-from mcln_sparse.ops.dispatch import checked_on_cuda, kernel_device, kernels
+from mcln_sparse.ops.dispatch import checked_on_cuda, kernel_device, on_cpu
 
 
 def _device_for(count: int, *positions: Tensor) -> str | None:
@@ -22,7 +22,7 @@ def farthest_point_sample(xyz: Tensor, count: int) -> Tensor:
     """
     device, xyz = _device_for(count, xyz), xyz.detach()
     if device == "cpu":
-        return kernels("cpu.sampling").farthest_point_sample(xyz, count)
+        return on_cpu("cpu.sampling", "farthest_point_sample")(xyz, count)
     if device == "cuda":
         return checked_on_cuda("cuda.points", "farthest_point_sample")(xyz, count)
     return plain.farthest_point_sample(xyz, count)
@@ -35,7 +35,7 @@ def ball_query(xyz: Tensor, centres: Tensor, radius: float, count: int) -> Tenso
     """
     device, arguments = _device_for(count, xyz, centres), (xyz.detach(), centres.detach(), radius, count)
     if device == "cpu":
-        return kernels("cpu.neighbours").ball_query(*arguments)
+        return on_cpu("cpu.neighbours", "ball_query")(*arguments)
     if device == "cuda":
         return checked_on_cuda("cuda.points", "ball_query")(*arguments)
     return plain.ball_query(*arguments)
@@ -44,7 +44,7 @@ def ball_query(xyz: Tensor, centres: Tensor, radius: float, count: int) -> Tenso
 def nearest_neighbours(xyz: Tensor, centres: Tensor, count: int) -> tuple[Tensor, Tensor]:
     """[B, N, 3], [B, M, 3] -> distances and int64 indices, both [B, M, count], nearest first."""
     if _device_for(count, xyz, centres) == "cpu" and count <= xyz.shape[1]:
-        return kernels("cpu.neighbours").nearest_neighbours(xyz, centres, count)
+        return on_cpu("cpu.neighbours", "nearest_neighbours")(xyz.detach(), centres.detach(), count)
     return plain.nearest_neighbours(xyz.detach(), centres.detach(), count)
 
 
@@ -55,5 +55,5 @@ def gather_rows(values: Tensor, indices: Tensor) -> Tensor:
     flat = (indices + first_rows.view(-1, *[1] * (indices.dim() - 1))).flatten()
     matrix = values.reshape(-1, channels)
     if matrix.requires_grad and kernel_device(matrix) == "cpu":
-        return kernels("cpu.neighbours").SelectRows.apply(matrix, flat).view(*indices.shape, channels)
-    return matrix.index_select(0, flat).view(*indices.shape, channels)
+        return on_cpu("cpu.neighbours", "select_rows")(matrix, flat).view(*indices.shape, channels)
+    return plain.select_rows(matrix, flat).view(*indices.shape, channels)

@@ -3,12 +3,24 @@
 import torch
 from torch import Tensor
 
+from mcln_sparse.ops.cpu.fallback import WithFallback
 from mcln_sparse.ops.dispatch import kernel_device
 from mcln_sparse.sparse import plain
 from mcln_sparse.sparse.autograd import Convolution, KernelMap
 from mcln_sparse.sparse.cuda import checked
 from mcln_sparse.sparse.engine import Engine, Epilogue
 from mcln_sparse.sparse.voxels import Pyramid
+
+_KERNEL_NAME = "sparse convolution"
+
+
+def _inherit_numba(*tables: Tensor) -> Tensor:
+    from mcln_sparse.sparse.cpu.pairs import inherit_neighbours
+
+    return inherit_neighbours(*tables)
+
+
+_inherit_on_cpu = WithFallback(_KERNEL_NAME, _inherit_numba, plain.inherit_neighbours)
 
 
 class BuiltinEngine(Engine):
@@ -23,21 +35,36 @@ class BuiltinEngine(Engine):
         features = self._operand(features, kernel, source, target)
         match kernel_device(features):
             case "cpu":
-                maps = self._cpu_map(source, target), self._cpu_map(target, source)
-                return Convolution.apply(features, kernel, *maps)
+                return self._convolve_on_cpu(self, features, kernel, source, target)
             case "cuda":
                 tables = self._table(source, target), self._table(target, source)
                 return checked.convolve[len(kernel)](features, kernel, *tables)
-        return plain.convolve(features, kernel, self._table(source, target))
+        return self._convolve_plain(features, kernel, source, target)
 
     def infer(self, features: Tensor, kernel: Tensor, source: int, target: int, epilogue: Epilogue) -> Tensor:
         features = self._operand(features, kernel, source, target)
         match kernel_device(features):
             case "cpu":
-                return self._cpu_map(source, target).convolve(features, kernel, epilogue)
+                return self._infer_on_cpu(self, features, kernel, source, target, epilogue)
             case "cuda":
                 return checked.infer[len(kernel)](features, kernel, self._table(source, target), *epilogue)
         return super().infer(features, kernel, source, target, epilogue)
+
+    def _convolve_plain(self, features: Tensor, kernel: Tensor, source: int, target: int) -> Tensor:
+        return plain.convolve(features, kernel, self._table(source, target))
+
+    def _convolve_numba(self, features: Tensor, kernel: Tensor, source: int, target: int) -> Tensor:
+        return Convolution.apply(
+            features, kernel, self._cpu_map(source, target), self._cpu_map(target, source)
+        )
+
+    def _infer_numba(
+        self, features: Tensor, kernel: Tensor, source: int, target: int, epilogue: Epilogue
+    ) -> Tensor:
+        return self._cpu_map(source, target).convolve(features, kernel, epilogue)
+
+    _convolve_on_cpu = WithFallback(_KERNEL_NAME, _convolve_numba, _convolve_plain)
+    _infer_on_cpu = WithFallback(_KERNEL_NAME, _infer_numba, Engine.infer)
 
     def _operand(self, features: Tensor, kernel: Tensor, source: int, target: int) -> Tensor:
         """The features in the dtype to compute in. Checks shapes, since the kernels check no bounds."""
@@ -72,7 +99,6 @@ class BuiltinEngine(Engine):
             return plain.parent_table(keys[target], parents[target])
         if source == len(parents):
             return plain.search_neighbours(self.pyramid, source)
-        inherit, above = plain.inherit_neighbours, source + 1
-        if kernel_device(keys[source].new_empty(1, dtype=torch.float32)) == "cpu":
-            from mcln_sparse.sparse.cpu.pairs import inherit_neighbours as inherit
+        on_cpu = kernel_device(keys[source].new_empty(1, dtype=torch.float32)) == "cpu"
+        inherit, above = _inherit_on_cpu if on_cpu else plain.inherit_neighbours, source + 1
         return inherit(keys[source], parents[source], self._table(above, above), self._table(source, above))

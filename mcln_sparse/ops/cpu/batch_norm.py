@@ -228,3 +228,7 @@ class BatchNormRelu(torch.autograd.Function):
         grain = ELEMENTS_A_THREAD // (group * width) + 1
         _spread_gradients(rows, dx, upstream, x, picked, slots, affine, partials, group, width, grain=grain)
         return dx, d_weight, d_bias, None, None
+
+
+def batch_norm_relu(x: Tensor, norm: nn.BatchNorm1d, pool: bool) -> Tensor:
+    return BatchNormRelu.apply(x.contiguous(), norm.weight, norm.bias, norm, pool)

@@ -20,6 +20,8 @@ from llvmlite import binding, ir
 from numba import types
 from torch import Tensor
 
+from mcln_sparse.ops.cpu.fallback import CompileError
+
 ELEMENTS_A_THREAD = 1 << 14
 """Elementwise work below this size does not repay waking another thread."""
 _MOST_CHUNKS = 64
@@ -126,7 +128,11 @@ class kernel:
         variant = FunctionType(self._function.__code__, self._function.__globals__)
         variant.__qualname__ += f"_{zlib.crc32(shared + repr(kinds).encode()):08x}"
         signature = types.void(types.int64, types.int64, *parameters)
-        compiled = numba.cfunc(signature, cache=True, **_OPTIONS)(variant)
+        try:
+            compiled = numba.cfunc(signature, cache=True, **_OPTIONS)(variant)
+            unpack, _ = _unpacker(codes)
+        except Exception as error:  # numba and LLVM raise many kinds
+            raise CompileError(f"{self._function.__name__}: {error}") from error
         pack = struct.Struct("=q" + "".join(codes)).pack
-        self._variants[kinds] = (pack, compiled.address, _unpacker(codes)[0], compiled)
+        self._variants[kinds] = (pack, compiled.address, unpack, compiled)
         return self._variants[kinds]

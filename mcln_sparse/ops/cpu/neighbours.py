@@ -135,3 +135,7 @@ class SelectRows(torch.autograd.Function):
         sums = upstream.new_zeros(ctx.shape, dtype=torch.float32)
         _add_rows(len(sums), sums, upstream.contiguous(), ctx.saved_tensors[0], *upstream.shape, grain=64)
         return sums.to(upstream.dtype), None
+
+
+def select_rows(matrix: Tensor, rows: Tensor) -> Tensor:
+    return SelectRows.apply(matrix, rows)

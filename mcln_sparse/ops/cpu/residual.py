@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
 from mcln_sparse.ops.cpu import simd
@@ -174,3 +174,11 @@ class AddDropoutNorm(torch.autograd.Function):
             chunks, dx, dy, partials, upstream.contiguous(), x, y, weight, rows, chunk_rows, *ctx.settings
         )
         return dx, dy, *partials[..., :width].sum(0), None, None
+
+
+def dropout(x: Tensor, p: float) -> Tensor:
+    return Dropout.apply(x, p)
+
+
+def add_dropout_norm(x: Tensor, y: Tensor, norm: nn.LayerNorm, p: float) -> Tensor:
+    return AddDropoutNorm.apply(x.contiguous(), y.contiguous(), norm.weight, norm.bias, norm.eps, p)

@@ -14,13 +14,13 @@ _TOLERANCES = {torch.float32: 2e-3, torch.float16: 1e-2, torch.bfloat16: 4e-2}
 
 
 class Checked:
-    """Calls `kernel` if it agreed with `reference` on the first arguments of their kind, and `reference` if not.
+    """Calls `kernel` if it agreed with `reference` on the first arguments of their kind, else `reference`.
 
     Both take the same positional arguments, change none of them, draw no random numbers and return one
     tensor. A kind is the device, the autocast dtype, each float tensor's dtype, last dimension and need for a
     gradient, and `variant` of the arguments: whatever else the kernel is compiled for. Integer results must
-    be equal. A kernel that raises has failed, so it may import Triton. With `batched`, every tensor
-    starts with the batch axis and only two samples are compared, since a reference can need gigabytes for more.
+    be equal. A kernel that raises has failed, so it may import Triton. With `batched`, every tensor starts
+    with the batch axis and only two samples are compared, since a reference can need gigabytes for more.
     """
 
     def __init__(
