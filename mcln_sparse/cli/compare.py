@@ -9,7 +9,7 @@ import re
 import shlex
 from pathlib import Path
 
-from mcln_sparse.cli.options import add_data_options, add_device_options, chosen_store, sized_config
+from mcln_sparse.cli.options import add_data_options, add_device_options, at_chosen_size, chosen_store
 from mcln_sparse.errors import UserError
 
 
@@ -32,14 +32,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from mcln_sparse.evaluation.spread import plot_spread, spread_table
     from mcln_sparse.training.compare import Comparison
-    from mcln_sparse.training.config import override
+    from mcln_sparse.training.config import load_config, override
 
     configs = {}
     for row in filter(str.strip, args.rows):
         label, name, overrides = parse_row(row)
         if label in configs:
             raise UserError(f"Two rows are called {label!r}. Label them, as in 'wide={name} ...'.")
-        config = sized_config(name, args)
+        config = at_chosen_size(load_config(name), args)
         configs[label] = override(override(config, args.overrides), overrides)
     comparison = Comparison(
         out=args.out,

@@ -1,6 +1,7 @@
 """Options that several commands share."""
 
 import argparse
+import logging
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -28,14 +29,19 @@ def chosen_store(args: argparse.Namespace) -> Path | None:
     return args.data or (None if args.demo else defaults.STORE)
 
 
-def sized_config(name: str, args: argparse.Namespace) -> "Config":
-    """The named config, at laptop size with --demo."""
-    from mcln_sparse.training.config import load_config
-
-    config = load_config(name)
+def at_chosen_size(config: "Config", args: argparse.Namespace) -> "Config":
+    """At laptop size with --demo."""
     if not args.demo:
         return config
-    return config.for_laptop() if args.data else config.for_demo()
+    small = config.for_laptop() if args.data else config.for_demo()
+    full_weights, small_weights = (getattr(each.model, "backbone_weights", None) for each in (config, small))
+    if full_weights and not small_weights:
+        logging.getLogger(__name__).warning(
+            "--demo shrinks the backbone, so it does not load backbone_weights (%s). If they fit the small "
+            "backbone, pass them with --model.backbone-weights.",
+            full_weights,
+        )
+    return small
 
 
 def add_text_encoder_option(parser: argparse.ArgumentParser) -> None:
@@ -57,5 +63,5 @@ def add_device_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--trust-code",
         action="store_true",
-        help="let a run import code that it names, such as your own backbone",
+        help="let a run import the code that it holds or names, such as your own backbone",
     )

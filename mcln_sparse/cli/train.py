@@ -9,26 +9,33 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from mcln_sparse import defaults
 from mcln_sparse.cli.options import (
     add_data_options,
     add_device_options,
+    at_chosen_size,
     chosen_store,
     positive_int,
-    sized_config,
 )
+from mcln_sparse.errors import UserError
 
 if TYPE_CHECKING:
     from mcln_sparse.training.config import Config
+    from mcln_sparse.training.run import Run
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("config", metavar="CONFIG", help="a Python file, or the name of a shipped config")
+    parser.add_argument(
+        "config", metavar="CONFIG", help="a Python file, the name of a shipped config, or a run to resume"
+    )
     add_data_options(parser)
     parser.add_argument("--out", type=Path, metavar="RUN", help="default: runs/ and the config's name")
     parser.add_argument("--steps", type=positive_int, metavar="N", help="save and end after optimiser step N")
     parser.add_argument("--batch-size", type=positive_int, metavar="N", help="sentences per process and step")
     parser.add_argument("--seed", type=int, metavar="N")
-    parser.add_argument("--init", type=Path, metavar="RUN", help="fine-tune: start from this run's model")
+    parser.add_argument(
+        "--init", type=Path, metavar="RUN", help="fine-tune: start from the weights of this run that fit"
+    )
     parser.add_argument("--save-every-steps", type=positive_int, metavar="N")
     parser.add_argument(
         "--save-every-minutes", type=float, default=15, metavar="M", help="default: %(default)s"
@@ -42,17 +49,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from mcln_sparse.training.config import override
+    from mcln_sparse.training.config import override, shipped_configs
     from mcln_sparse.training.loop import JobOptions
-    from mcln_sparse.training.run import Run
+    from mcln_sparse.training.run import Run, is_run
     from mcln_sparse.training.train import train
 
-    config = sized_config(args.config, args)
     start_from = Run(args.init, args.trust_code) if args.init else None
-    if start_from:
-        config = replace(config, model=start_from.config.model)
+    if is_run(Path(args.config)) and args.config not in shipped_configs():
+        if args.demo:
+            raise UserError(f"{args.config} is a run, which keeps its size and its store. Leave out --demo.")
+        stored = Run(args.config, args.trust_code)
+        config, out = stored.config, stored.path
+        store = args.data or stored_store(stored)
+    else:
+        config, store = named_config(args, start_from), chosen_store(args)
+        out = Path("runs") / (Path(args.config).stem + "_demo" * args.demo)
     config = override(apply_shortcuts(config, args), ["--help"] if args.fields else args.overrides)
-    out = args.out or Path("runs") / (Path(args.config).stem + "_demo" * args.demo)
+    out = args.out or out
     options = JobOptions(
         steps=args.steps,
         save_every_steps=args.save_every_steps,
@@ -62,7 +75,7 @@ def run(args: argparse.Namespace) -> None:
     train(
         config,
         out,
-        chosen_store(args),
+        store,
         options=options,
         device=args.device,
         precision=args.precision,
@@ -70,6 +83,26 @@ def run(args: argparse.Namespace) -> None:
     )
     if os.environ.get("RANK", "0") == "0":
         print(out)
+
+
+def named_config(args: argparse.Namespace, start_from: "Run | None") -> "Config":
+    """The user's own file is used as written. With --init, a shipped config adapts to that run's model."""
+    from mcln_sparse.training.config import is_shipped, load_config
+    from mcln_sparse.training.warm_start import adapt_shipped_model
+
+    written = load_config(args.config)
+    config = at_chosen_size(written, args)
+    if start_from is None or not is_shipped(args.config):
+        return config
+    return replace(config, model=adapt_shipped_model(written.model, start_from.config.model, config.model))
+
+
+def stored_store(stored: "Run") -> Path | None:
+    """None if the run's built-in rooms were left out of a copy. They are then generated again."""
+    from mcln_sparse.training.run import DEMO_STORE
+
+    path = stored.store_path or defaults.STORE
+    return None if stored.record.store == DEMO_STORE and not path.exists() else path
 
 
 def apply_shortcuts(config: "Config", args: argparse.Namespace) -> "Config":

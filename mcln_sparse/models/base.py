@@ -1,8 +1,8 @@
-"""What a model owes the shared training loop, evaluator and `Grounder`."""
+"""The model interface that the training loop, the evaluator and `Grounder` use."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
@@ -11,9 +11,14 @@ from torch import Tensor, nn
 
 from mcln_sparse.data.batching import Examples
 from mcln_sparse.data.store import Store
+from mcln_sparse.datasets.base import Dataset
 from mcln_sparse.models.optimisation import Optimisation
 from mcln_sparse.settings import Settings
 from mcln_sparse.structures import Prediction, Scene
+
+MIN_SCORE = 0.5
+"""Above it, a candidate counts as one of a sentence's targets. It is not calibrated."""
+FEW_ANSWERS, MAX_ANSWERS = 3, 32
 
 Precision = Literal["fp32", "bf16"]
 Metadata = dict[str, Any]
@@ -44,13 +49,21 @@ class GroundingModel(nn.Module, ABC):
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.precision == "bf16")
 
-    def initialise(self) -> None:
-        """Load whatever a new run starts from, beyond random weights."""
+    def initialise(self, loaded: Collection[str] = ()) -> None:
+        """Load the pretrained weights that a new run starts from. --init then replaces the keys `loaded`."""
+
+    def class_rows(self) -> dict[str, int]:
+        """The state-dict keys that have one row for each of `class_names`, and the row of the first class.
+
+        When --init meets other classes, it copies these rows by class name.
+        """
+        return {}
 
     def check_store(self, store: Store) -> None:
         """Refuse a store that this model would misread."""
 
     def parameter_groups(self, learning_rate: float) -> list[ParameterGroup]:
+        """Every parameter must be in exactly one group."""
         return [ParameterGroup(list(self.parameters()), learning_rate)]
 
     @abstractmethod
@@ -58,7 +71,8 @@ class GroundingModel(nn.Module, ABC):
         """This batch's share of each loss term, with the one to minimise under "loss".
 
         `totals` is `Batch.counts` summed over the whole optimiser step. Dividing by it makes the
-        shares add up to the same value however the step is split among processes.
+        shares add up to the same value however the step is split among processes and micro-batches,
+        unless the config sets `negatives_from_batch`.
         """
 
     @abstractmethod
@@ -69,13 +83,27 @@ class GroundingModel(nn.Module, ABC):
     def predict(self, encoded: Any, texts: Sequence[str], top_k: int = 1) -> list[Prediction]:
         """Answer each text, as typed, with up to `top_k` distinct candidates."""
 
+    def predict_all(self, encoded: Any, texts: Sequence[str]) -> list[Prediction]:
+        """Every object that fits each text, so perhaps none: the distinct candidates above `MIN_SCORE`."""
+        predictions = self.predict(encoded, texts, FEW_ANSWERS)
+        # Each candidate costs a mask, so only the texts that may have more are asked for more.
+        rows = [row for row, found in enumerate(predictions) if found.candidates[-1].score > MIN_SCORE]
+        for row, found in zip(
+            rows, self.predict(encoded, [texts[i] for i in rows], MAX_ANSWERS), strict=True
+        ):
+            predictions[row] = found
+        return [
+            replace(found, candidates=[one for one in found.candidates if one.score > MIN_SCORE])
+            for found in predictions
+        ]
+
     def predict_as_published(self, encoded: Any, texts: Sequence[str]) -> list[Prediction]:
         """The answers that the authors' own evaluation would score."""
         return self.predict(encoded, texts)
 
 
 class ObjectSelector(GroundingModel):
-    """What a model that chooses among segmented objects also owes the ReferIt3D protocol."""
+    """A model that chooses among segmented objects, as the ReferIt3D protocol requires."""
 
     answers = "object"
 
@@ -90,14 +118,21 @@ class ObjectSelector(GroundingModel):
 
 @dataclass(frozen=True, kw_only=True)
 class ModelConfig(Settings, ABC):
-    def read_metadata(self, store: Store, datasets: Sequence[str]) -> Metadata:
+    @property
+    def negatives_from_batch(self) -> bool:
+        """Whether a loss contrasts the sentences of a micro-batch. A run must then keep its micro-batches."""
+        return False
+
+    def read_metadata(self, store: Store, datasets: Sequence[str | Dataset]) -> Metadata:
         return {"class_names": list(store.vocabulary.names)}
 
     @abstractmethod
     def build(self, metadata: Metadata) -> GroundingModel: ...
 
     @abstractmethod
-    def training_examples(self, store: Store, datasets: Sequence[str], metadata: Metadata) -> Examples: ...
+    def training_examples(
+        self, store: Store, datasets: Sequence[str | Dataset], metadata: Metadata
+    ) -> Examples: ...
 
     @abstractmethod
     def for_demo(self) -> tuple[Self, Optimisation]:

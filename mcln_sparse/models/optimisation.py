@@ -4,6 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import ClassVar, Literal
 
 from mcln_sparse.settings import BelowOne, NonNegative, NonNegativeInt, Positive, PositiveInt, Settings, Share
 
@@ -12,6 +13,9 @@ from mcln_sparse.settings import BelowOne, NonNegative, NonNegativeInt, Positive
 class Schedule(Settings, ABC):
     """A pure function of the run's progress, so resuming has nothing to restore."""
 
+    reads_scores: ClassVar[bool] = True
+    """Whether `factor` uses the validation scores. If not, `compare` skips validation."""
+
     @abstractmethod
     def factor(self, epoch: float, epochs: float, scores: Sequence[float]) -> float:
         """The multiplier of every learning rate after `epoch` of `epochs`, given the validations so far."""
@@ -19,6 +23,7 @@ class Schedule(Settings, ABC):
 
 @dataclass(frozen=True, kw_only=True)
 class StepSchedule(Schedule):
+    reads_scores = False
     milestones: tuple[NonNegativeInt, ...] = (50, 75)
     """Rates fall once the epoch with each of these numbers, counted from 0, is complete."""
     decay: Share = 0.1
@@ -29,6 +34,7 @@ class StepSchedule(Schedule):
 
 @dataclass(frozen=True, kw_only=True)
 class CosineSchedule(Schedule):
+    reads_scores = False
     warm_up: BelowOne = 0.03
     """Share of the run over which the rates rise."""
 
@@ -55,8 +61,9 @@ class PlateauSchedule(Schedule):
 
 @dataclass(frozen=True, kw_only=True)
 class Optimisation(Settings):
-    """AdamW. The defaults are MCLN's on ScanRefer."""
+    """The defaults are MCLN's on ScanRefer."""
 
+    optimiser: Literal["adamw", "muon"] = "adamw"
     epochs: Positive = 100
     global_batch: PositiveInt = 48
     """Sentences in one optimiser step, over all processes."""

@@ -2,29 +2,34 @@
 
 import json
 import logging
-import tempfile
+import math
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
+from itertools import pairwise
 from pathlib import Path
 from statistics import median
 
 from mcln_sparse.data.rooms import write_rooms
 from mcln_sparse.data.store import Store
+from mcln_sparse.datasets.catalogue import find_dataset
 from mcln_sparse.errors import UserError
 from mcln_sparse.evaluation.evaluator import Evaluation
 from mcln_sparse.files import write_json
 from mcln_sparse.models.base import Precision
 from mcln_sparse.training.config import Config
-from mcln_sparse.training.config_json import differences
+from mcln_sparse.training.config_json import checked, differences
 from mcln_sparse.training.devices import choose_device, choose_precision
+from mcln_sparse.training.loading import StepBatches
 from mcln_sparse.training.log import LOG, read_entries
 from mcln_sparse.training.loop import JobOptions
 from mcln_sparse.training.run import DEMO_STORE
-from mcln_sparse.training.train import check_resumable, train
+from mcln_sparse.training.step import TrainStep
+from mcln_sparse.training.train import build_model, check_resumable, train
 
 logger = logging.getLogger(__name__)
 
-TRIAL_STEPS = 30
+TRIAL_STEPS = 15
 Figures = dict[str, float]
 
 
@@ -43,8 +48,11 @@ class Comparison:
 
     def run(self, configs: Mapping[str, Config], seeds: Sequence[int]) -> dict[str, list[Figures]]:
         """Each label's figures for each seed."""
+        configs = {label: checked(config) for label, config in configs.items()}
+        if self.minutes is not None and not 0 < self.minutes < math.inf:
+            raise UserError(f"--minutes is {self.minutes}. Give a number above 0.")
         budgets = {
-            label: (c.data.dataset, c.rooms, self.minutes or c.optimisation.epochs)
+            label: (find_dataset(c.data.dataset).name, c.rooms, self.minutes or c.optimisation.epochs)
             for label, c in configs.items()
         }
         if len(set(budgets.values())) > 1:
@@ -82,28 +90,33 @@ class Comparison:
         if self.minutes is None:
             return config
         if not (pace := folder / "pace.json").exists():
-            with tempfile.TemporaryDirectory() as trial:
-                options = JobOptions(steps=TRIAL_STEPS)
-                train(
-                    config,
-                    Path(trial),
-                    store.path,
-                    options=options,
-                    device=self.device,
-                    precision=self.precision,
-                )
-                steps = read_entries(Path(trial) / LOG)
-            seconds = median(step["seconds"] for step in steps[len(steps) // 3 :])
-            write_json(pace, {"epochs_a_minute": 60 / seconds * steps[-1]["epoch"] / len(steps)})
+            write_json(pace, {"epochs_a_minute": self.measure_pace(config, store)})
         epochs = self.minutes * json.loads(pace.read_bytes())["epochs_a_minute"]
         return replace(config, optimisation=replace(config.optimisation, epochs=epochs))
+
+    def measure_pace(self, config: Config, store: Store) -> float:
+        """Epochs a minute. The same steps run twice: the first pass compiles kernels and caches the text."""
+        datasets = (config.data.dataset, *config.data.also_train_on)
+        metadata = config.model.read_metadata(store, datasets)
+        examples = config.model.training_examples(store, datasets, metadata)
+        batches = StepBatches(examples, config.optimisation, config.seed)
+        model = build_model(config, metadata, store, choose_device(self.device), self.precision)
+        train_step, ends = TrainStep(model, config.optimisation), []
+        for step in batches.load([*range(TRIAL_STEPS)] * 2, JobOptions().workers_for(model.device)):
+            train_step.step(step, config.optimisation.schedule.factor(0, config.optimisation.epochs, []))
+            ends.append(time.perf_counter())
+        seconds = median(end - start for start, end in pairwise(ends[TRIAL_STEPS - 1 :]))
+        return 60 / seconds / batches.per_epoch
 
     def score(self, config: Config, folder: Path, store: Store) -> Figures:
         """Of the last weights: the best ones may have been chosen on the split that is scored."""
         check_resumable(folder, config)
         if not (saved := folder / f"figures-{self.split}.json").exists():
             logger.info("Training %s", folder)
-            run = train(config, folder, store.path, device=self.device, precision=self.precision)
+            options = JobOptions(validate=False)
+            run = train(
+                config, folder, store.path, options=options, device=self.device, precision=self.precision
+            )
             model, steps = run.load_model(self.device, self.precision, "last"), read_entries(folder / LOG)
             evaluation = Evaluation(store, config.data.dataset, self.split, model.answers)
             cost = {"epochs": steps[-1]["epoch"], "minutes": sum(step["seconds"] for step in steps) / 60}

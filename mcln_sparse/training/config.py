@@ -1,6 +1,7 @@
 """A run's whole config, and the Python files that define one."""
 
 import importlib.util
+import itertools
 import sys
 import traceback
 from collections.abc import Sequence
@@ -8,19 +9,22 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from types import ModuleType
 
+from mcln_sparse.datasets.base import Dataset
+from mcln_sparse.datasets.custom import CustomDataset
 from mcln_sparse.errors import UserError
 from mcln_sparse.models.base import ModelConfig
 from mcln_sparse.models.optimisation import Optimisation
 from mcln_sparse.settings import NonNegativeInt, PositiveInt, Settings
 
 CONFIG_MODULE_PREFIX = "mcln_config_"
+_MODULE_NUMBERS = itertools.count()
 
 
 @dataclass(frozen=True, kw_only=True)
 class DataConfig(Settings):
-    dataset: str = "scanrefer"
-    """What to train and validate on: scanrefer, nr3d, sr3d, own or rooms."""
-    also_train_on: tuple[str, ...] = ()
+    dataset: str | Dataset = "scanrefer"
+    """To train and validate on: scanrefer, nr3d, sr3d, multi3drefer, own, own_NAME, rooms or an object."""
+    also_train_on: tuple[str | Dataset, ...] = ()
     """Data sets whose training sentences are added."""
     validation_split: str = "val"
 
@@ -46,7 +50,9 @@ class Config(Settings):
 
     def for_demo(self) -> "Config":
         model, optimisation = self.model.for_demo()
-        data = DataConfig(dataset="rooms", validation_split="tune")
+        # A data set with a reader of its own can describe the built-in rooms.
+        dataset = self.data.dataset if isinstance(self.data.dataset, CustomDataset) else "rooms"
+        data = DataConfig(dataset=dataset, validation_split="tune")
         return replace(self, model=model, optimisation=optimisation, data=data)
 
     def for_laptop(self) -> "Config":
@@ -70,12 +76,19 @@ def find_config(name: str) -> Path:
         return Path(name)
     shipped = shipped_configs()
     if (path := shipped.get(name.removeprefix("configs/").removesuffix(".py"))) is None:
-        raise UserError(f"There is no config {name!r}. Give a Python file, or one of: {', '.join(shipped)}.")
+        raise UserError(
+            f"There is no config {name!r}. Give a Python file, a run, or one of: {', '.join(shipped)}."
+        )
     return path
 
 
+def is_shipped(name: str) -> bool:
+    return find_config(name).resolve() in map(Path.resolve, shipped_configs().values())
+
+
 def run_config_file(path: Path) -> ModuleType:
-    name = CONFIG_MODULE_PREFIX + path.stem.replace(".", "_")
+    # Two files can have the same name, such as a config and its copy in a run.
+    name = f"{CONFIG_MODULE_PREFIX}{next(_MODULE_NUMBERS)}_{path.stem.replace('.', '_')}"
     spec = importlib.util.spec_from_file_location(name, path.resolve())
     if spec is None or spec.loader is None:
         raise UserError(f"{path} is not a Python file. A config is a .py file that defines `config`.")
@@ -105,4 +118,18 @@ def override(config: Config, arguments: Sequence[str]) -> Config:
     import tyro
 
     markers = (tyro.conf.FlagConversionOff, tyro.conf.AvoidSubcommands)
-    return tyro.cli(Config, default=config, args=arguments, prog="mcln train CONFIG", config=markers)
+    rules = tyro.constructors.ConstructorRegistry()
+    # A data set is given by its name, unless the arguments set the fields of the config's own object.
+    if not any(argument.startswith("--data.dataset.") for argument in arguments):
+        by_name = tyro.constructors.PrimitiveConstructorSpec[str | Dataset](
+            nargs=1,
+            metavar="NAME",
+            instance_from_str=lambda words: words[0],
+            is_instance=lambda value: isinstance(value, str | Dataset),
+            str_from_instance=lambda value: [value if isinstance(value, str) else value.name],
+        )
+        rules.primitive_rule(lambda info: by_name if info.type == str | Dataset else None)
+    with rules:
+        return tyro.cli(
+            type(config), default=config, args=arguments, prog="mcln train CONFIG", config=markers
+        )

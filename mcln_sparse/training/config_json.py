@@ -1,77 +1,88 @@
-"""Configs as plain JSON. Reading one imports no code from outside this package unless the user allows it."""
+"""Configs as plain JSON values. pydantic writes them, reads them and checks their ranges."""
 
-import importlib
-import inspect
-import sys
 from dataclasses import fields, is_dataclass
-from pathlib import Path
-from typing import Any, get_type_hints
+from typing import Any, TypeVar
+
+from pydantic import PydanticUserError, ValidationError
+from pydantic_core import PydanticSerializationError
 
 from mcln_sparse.errors import UserError
-from mcln_sparse.training.config import CONFIG_MODULE_PREFIX, run_config_file
+from mcln_sparse.settings import CLASS_KEY, adapter
+from mcln_sparse.training.config import Config
+from mcln_sparse.training.config_classes import ClassNames
+
+T = TypeVar("T")
+
+STORABLE = (
+    "A config can hold numbers, strings, None, paths, other configs, and tuples and dicts of these. "
+    "Declare each field's full type, such as dict[int, float]."
+)
 
 
-def to_plain(value: Any, declared: Any = None) -> Any:
-    """A field declared with an abstract type also records which class it holds."""
-    if isinstance(value, tuple | list):
-        return [to_plain(item) for item in value]
-    if not is_dataclass(value):
-        return value
-    kind: Any = type(value)
-    plain = {}
-    if inspect.isabstract(declared):
-        from_file = kind.__module__.startswith(CONFIG_MODULE_PREFIX)
-        source = sys.modules[kind.__module__].__file__ if from_file else kind.__module__
-        plain["type"] = f"{source}:{kind.__name__}"
-    hints = get_type_hints(kind)
-    return plain | {f.name: to_plain(getattr(value, f.name), hints[f.name]) for f in fields(value)}
-
-
-def from_plain(plain: Any, declared: Any, trust_code: bool) -> Any:
-    """Fields that `plain` lacks take their defaults, so a run outlives the addition of a field."""
-    if isinstance(plain, list):
-        item = next(iter(getattr(declared, "__args__", ())), None)
-        return tuple(from_plain(value, item, trust_code) for value in plain)
-    if not isinstance(plain, dict):
-        return plain
-    plain = dict(plain)
-    kind = _find_class(plain.pop("type"), declared, trust_code) if "type" in plain else declared
-    kind = next(filter(is_dataclass, (kind, *getattr(kind, "__args__", ()))))
-    hints = get_type_hints(kind)
-    if unknown := plain.keys() - hints.keys():
-        raise UserError(f"The run sets {min(unknown)!r}, which {kind.__name__} lacks. Upgrade mcln-sparse.")
-    return kind(**{name: from_plain(value, hints[name], trust_code) for name, value in plain.items()})
-
-
-def _find_class(reference: str, base: type, trust_code: bool) -> type:
-    source, _, name = reference.rpartition(":")
-    is_file = source.endswith(".py")
-    if (is_file or not source.startswith("mcln_sparse.")) and not trust_code:
-        raise UserError(
-            f"This run uses {name} from {source}, and opening it would run that code. "
-            "If you trust it, pass --trust-code (in Python, trust_code=True)."
-        )
+def to_plain(config: Config, classes: ClassNames | None = None) -> dict[str, Any]:
+    """`classes` collects the user's classes that the config holds."""
     try:
-        kind = getattr(run_config_file(Path(source)) if is_file else importlib.import_module(source), name)
-    except (ImportError, AttributeError) as error:
-        raise UserError(f"This run uses {name} from {source}, which cannot be found: {error}") from error
-    if not (isinstance(kind, type) and issubclass(kind, base)):
-        raise UserError(f"This run's config names {reference}, which is no {base.__name__}.")
-    return kind
+        context = classes or ClassNames()
+        return adapter(Config).dump_python(config, mode="json", context=context, warnings=False)
+    except (PydanticSerializationError, PydanticUserError) as error:
+        cause = str(error).splitlines()[0].rpartition("Error: ")[2].partition(". ")[0]
+        raise UserError(f"A run cannot store this config: {cause}. {STORABLE}") from error
+
+
+def from_plain(
+    plain: Any, kind: type[T], classes: ClassNames | None = None, source: object = "The config"
+) -> T:
+    """Fields that `plain` lacks take their defaults, so a run still opens after a field is added."""
+    try:
+        return adapter(kind).validate_python(plain, context=classes or ClassNames())
+    except ValidationError as error:
+        raise UserError(f"{source} is not valid:\n  " + "\n  ".join(map(_describe, error.errors()))) from None
+
+
+def checked(config: Config) -> Config:
+    """The config as its run will read it back. Refuses values out of range, and all that would be lost."""
+    classes = ClassNames()
+    stored = from_plain(to_plain(config, classes), Config, classes)
+    for name in classes.user_classes:
+        if name.startswith("__main__:") or "." in name.rpartition(":")[2]:
+            raise UserError(
+                f"A later job could not find the class {name}. Define it at the top level of a config file "
+                "or of a module that can be imported."
+            )
+    if lost := _changed_fields(config, stored, "config"):
+        raise UserError(
+            f"A run cannot store {', '.join(lost)}: it would be read back as something else. {STORABLE} "
+            "To hold subclasses, a config class of your own must inherit from mcln_sparse.settings.Settings."
+        )
+    return stored
 
 
 def differences(old: Any, new: Any, path: str = "") -> list[str]:
     """A line for each setting in which two plain configs differ."""
     if not (isinstance(old, dict) and isinstance(new, dict)):
         return [] if old == new else [f"{path}: {old!r} in the run, {new!r} now"]
-    keys = ["type"] if old.get("type") != new.get("type") else old | new
+    keys = [CLASS_KEY] if old.get(CLASS_KEY) != new.get(CLASS_KEY) else old | new
     return [
         line for key in keys for line in differences(old.get(key), new.get(key), f"{path}.{key}".lstrip("."))
     ]
 
 
-def class_references(plain: Any) -> set[str]:
-    """Every class that a plain config names."""
-    if not isinstance(plain, dict):
-        return set().union(*map(class_references, plain)) if isinstance(plain, list) else set()
-    return class_references(list(plain.values())) | ({plain["type"]} if "type" in plain else set())
+def _describe(error: Any) -> str:
+    # pydantic also lists the members of a union that it tried, as in "function-wrap[read()]".
+    field = ".".join(str(part) for part in error["loc"] if "[" not in str(part))
+    if error["type"] == "unexpected_keyword_argument":
+        return f"{field} is not a field. Check its spelling, or upgrade mcln-sparse."
+    value = "" if isinstance(error["input"], dict) else f" is {error['input']!r}"
+    return f"{field or 'Its content'}{value}: {error['msg']}."
+
+
+def _changed_fields(given: Any, stored: Any, path: str) -> list[str]:
+    """A list may come back as a tuple, if its field is declared so."""
+    if is_dataclass(given) and type(given) is type(stored):
+        pairs = {
+            field.name: (getattr(given, field.name), getattr(stored, field.name)) for field in fields(given)
+        }
+        return [lost for name, pair in pairs.items() for lost in _changed_fields(*pair, f"{path}.{name}")]
+    if isinstance(given, list | tuple) and isinstance(stored, tuple) and len(given) == len(stored):
+        return [path] * any(_changed_fields(*pair, path) for pair in zip(given, stored, strict=True))
+    return [] if given == stored else [path]

@@ -2,13 +2,13 @@
 
 import math
 import signal
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from torch.utils.data import DataLoader, Dataset
 
 from mcln_sparse import processes
-from mcln_sparse.data.batching import Batch, Examples, Group, deal, plan_epoch
+from mcln_sparse.data.batching import Batch, Examples, Group, plan_epoch, split_step
 from mcln_sparse.errors import UserError
 from mcln_sparse.models.optimisation import Optimisation
 
@@ -30,6 +30,7 @@ class StepBatches(Dataset):
         self.per_epoch = len(examples.keys) // self.step_size
         wanted = math.ceil(self.step_size / (self.processes * optimisation.micro_batch))
         self.accumulation = min(wanted, self.step_size // self.processes)
+        self.micro_batches = self.processes * self.accumulation
         self.plans: dict[int, list[list[Group]]] = {}
 
     def step(self, step: int) -> list[Batch]:
@@ -37,8 +38,8 @@ class StepBatches(Dataset):
         if epoch not in self.plans:
             rng = np.random.default_rng([self.seed, epoch])
             self.plans = {epoch: plan_epoch(self.examples, self.step_size, rng)}
-        hands = deal(self.plans[epoch][within], self.processes * self.accumulation)
-        return [self.examples.batch(groups) for groups in hands[self.rank :: self.processes]]
+        parts = split_step(self.plans[epoch][within], self.micro_batches)
+        return [self.examples.batch(groups) for groups in parts[self.rank :: self.processes]]
 
     def __getitem__(self, step: int) -> list[Batch] | UserError:
         try:
@@ -46,7 +47,7 @@ class StepBatches(Dataset):
         except UserError as error:
             return error  # raised in a worker, it would come back wrapped in a traceback
 
-    def load(self, steps: range, workers: int) -> Iterable[list[Batch]]:
+    def load(self, steps: Sequence[int], workers: int) -> Iterable[list[Batch]]:
         loader = DataLoader(
             self,
             batch_size=None,

@@ -15,6 +15,7 @@ from mcln_sparse import processes
 from mcln_sparse.errors import Interrupted
 from mcln_sparse.evaluation.evaluator import Evaluation
 from mcln_sparse.models.optimisation import Optimisation
+from mcln_sparse.settings import NonNegative, NonNegativeInt, PositiveInt, Settings
 from mcln_sparse.training.checkpoint import Progress, save_checkpoint
 from mcln_sparse.training.loading import STOP_SIGNALS, StepBatches
 from mcln_sparse.training.log import TrainingLog
@@ -25,15 +26,20 @@ logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, kw_only=True)
-class JobOptions:
+class JobOptions(Settings):
     """Settings of one job. They do not change what is learnt, so they may differ when a run resumes."""
 
-    steps: int | None = None
+    steps: PositiveInt | None = None
     """End after this optimiser step."""
-    save_every_steps: int | None = None
-    save_every_minutes: float = 15
-    workers: int | None = None
+    save_every_steps: PositiveInt | None = None
+    save_every_minutes: NonNegative = 15
+    workers: NonNegativeInt | None = None
     """Loader processes. By default 4 beside a GPU, and none where the CPU trains."""
+    validate: bool = True
+    """False skips validation, unless the learning-rate schedule needs its scores."""
+
+    def workers_for(self, device: torch.device) -> int:
+        return self.workers if self.workers is not None else 4 * (device.type == "cuda")
 
 
 class Trainer:
@@ -58,7 +64,7 @@ class Trainer:
     def train(self) -> None:
         options, progress = self.options, self.progress
         last = min(options.steps or self.final_step, self.final_step)
-        workers = options.workers if options.workers is not None else 4 * (self.model.device.type == "cuda")
+        workers = options.workers_for(self.model.device)
         bar = tqdm(
             total=last, initial=progress.step, desc="train", unit="step", disable=not processes.is_first()
         )
@@ -108,7 +114,7 @@ class Trainer:
     def save_if_due(self, last: int) -> None:
         step, every = self.progress.step, self.options.save_every_steps
         overdue = time.monotonic() - self.saved_at > 60 * self.options.save_every_minutes
-        # One process may hear a signal or its clock before the others, so they vote.
+        # Signals and clocks differ among processes. If one process wants to save or stop, all do.
         votes = processes.summed({"stop": float(self.signalled), "overdue": float(overdue)})
         if (
             any(votes.values())

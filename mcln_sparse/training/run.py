@@ -1,9 +1,9 @@
-"""The run folder: config, metadata about the training data, and weights."""
+"""The run folder: config, the user's code, metadata of the training data, and weights."""
 
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
@@ -17,14 +17,21 @@ from torch import Tensor
 
 from mcln_sparse.errors import UserError
 from mcln_sparse.files import replacing, write_json
-from mcln_sparse.models.base import GroundingModel, Metadata, Precision
+from mcln_sparse.models.base import GroundingModel, Metadata, ModelConfig, Precision
 from mcln_sparse.scans.alignment import SceneStatistics
 from mcln_sparse.text.normalise import NORMALISER_VERSION
 from mcln_sparse.training.config import Config
-from mcln_sparse.training.config_json import class_references, from_plain, to_plain
+from mcln_sparse.training.config_classes import ClassNames
+from mcln_sparse.training.config_json import from_plain, to_plain
 from mcln_sparse.training.devices import choose_device, choose_precision
+from mcln_sparse.training.run_format import (
+    FORMAT_VERSION,
+    RunRecord,
+    config_from_version_1,
+    record_from_version_1,
+)
 
-FORMAT_VERSION = 1
+CODE = "code"
 DEMO_STORE = "data"
 _LOCK = ".lock"
 Weights = Literal["best", "last"]
@@ -34,15 +41,20 @@ class Run:
     """An existing run folder."""
 
     def __init__(self, path: str | Path, trust_code: bool = False) -> None:
-        self.path, self.trust_code = Path(path), trust_code
+        self.path = Path(path)
+        self.classes = ClassNames(self.path / CODE if trust_code else None)
         if not is_run(self.path):
             raise UserError(
                 f"{self.path} is not a run: it has no run.json. Name a folder made by `mcln train`, or make "
                 "one from the authors' checkpoint with `mcln convert`."
             )
-        self.record = self._read("run.json")
-        if self.record["format"] > FORMAT_VERSION or self.record["normaliser"] > NORMALISER_VERSION:
-            raise UserError(f"{self.path} was made by a newer mcln-sparse. Upgrade to open it.")
+        record = self._read("run.json")
+        for key, newest in (("format", FORMAT_VERSION), ("normaliser", NORMALISER_VERSION)):
+            if isinstance(record.get(key), int) and record[key] > newest:
+                raise UserError(f"{self.path} was made by a newer mcln-sparse. Upgrade to open it.")
+        if record.get("format") == 1:
+            record = record_from_version_1(record)
+        self.record = from_plain(record, RunRecord, source=self.path / "run.json")
 
     @classmethod
     def create(
@@ -53,40 +65,48 @@ class Run:
         statistics: SceneStatistics,
         store: Path | None = None,
         examples: int = 0,
+        **details: Any,
     ) -> "Run":
-        """`store` is where the run trains, and `evaluate`'s default."""
+        """`store` is where the run trains, and `evaluate`'s default. `details` are fields of `RunRecord`."""
+        classes = ClassNames()
+        settings = to_plain(config, classes)
+        for name, source in classes.source_files().items():
+            with replacing(path / CODE / name) as scratch:
+                scratch.write_bytes(source.read_bytes())
+        write_json(path / "config.json", settings)
         inside = store is not None and store.resolve() == (path / DEMO_STORE).resolve()
-        write_json(path / "config.json", to_plain(config))
-        record = {
-            "format": FORMAT_VERSION,
-            "normaliser": NORMALISER_VERSION,
-            "store": DEMO_STORE if inside else store and str(store.resolve()),
-            "examples": examples,
-            "scenes": asdict(statistics),
-            "facts": metadata,
-        }
-        write_json(path / "run.json", record)
+        record = RunRecord(
+            format=FORMAT_VERSION,
+            normaliser=NORMALISER_VERSION,
+            store=DEMO_STORE if inside else str(store.resolve()) if store else None,
+            examples=examples,
+            scenes=statistics,
+            metadata=metadata,
+            **details,
+        )
+        write_json(path / "run.json", asdict(record))
         return cls(path, trust_code=True)
+
+    def read_settings(self) -> dict[str, Any]:
+        """The config as plain values, in the current format."""
+        settings = self._read("config.json")
+        return config_from_version_1(settings, self.path / CODE) if self.record.format == 1 else settings
 
     @cached_property
     def config(self) -> Config:
-        return from_plain(self._read("config.json"), Config, self.trust_code)
-
-    def names_only(self, config: Config) -> bool:
-        """Whether all the classes that this run names are ones that `config` has already brought in."""
-        return class_references(self._read("config.json")) <= class_references(to_plain(config))
+        return from_plain(self.read_settings(), Config, self.classes, self.path / "config.json")
 
     @property
     def metadata(self) -> Metadata:
-        return self.record["facts"]
+        return self.record.metadata
 
     @property
     def scene_statistics(self) -> SceneStatistics:
-        return from_plain(self.record["scenes"], SceneStatistics, trust_code=False)
+        return self.record.scenes
 
     @property
     def store_path(self) -> Path | None:
-        return self.record["store"] and self.path / self.record["store"]
+        return self.path / self.record.store if self.record.store else None
 
     def weights_path(self, which: Weights | None = None) -> Path:
         """By default the best weights, or the last if none were validated."""
@@ -106,10 +126,8 @@ class Run:
     ) -> GroundingModel:
         """Ready to predict. The defaults are a GPU if there is one, and bf16 where the hardware has it."""
         device = choose_device(device)
-        settings = self._read("config.json")
-        if not find_spec("MinkowskiEngine"):
-            use_builtin_engine(settings)
-        model = from_plain(settings, Config, self.trust_code).model.build(self.metadata)
+        config = self.config.model if find_spec("MinkowskiEngine") else with_builtin_engine(self.config.model)
+        model = config.build(self.metadata)
         model.precision = choose_precision(precision, device)
         path = self.weights_path(which)
         load_weights(model, read_tensors(path), path)
@@ -117,16 +135,21 @@ class Run:
 
     def _read(self, name: str) -> dict[str, Any]:
         try:
-            return json.loads((self.path / name).read_bytes())
+            if isinstance(content := json.loads((self.path / name).read_bytes()), dict):
+                return content
+            raise ValueError("it is not a JSON object")
         except (OSError, ValueError) as error:
             raise UserError(f"{self.path / name} is damaged ({error}). Restore it from a copy.") from None
 
 
-def use_builtin_engine(settings: dict[str, Any]) -> None:
+def with_builtin_engine(model: ModelConfig) -> ModelConfig:
     """Both engines compute the same from the same weights, so a run opens without MinkowskiEngine."""
-    for part in settings["model"].values():
-        if isinstance(part, dict) and part.get("engine") == "minkowski":
-            part["engine"] = "builtin"
+    changes: dict[str, Any] = {
+        name: replace(part, engine="builtin")
+        for name, part in vars(model).items()
+        if getattr(part, "engine", None) == "minkowski"
+    }
+    return replace(model, **changes)
 
 
 def is_run(path: Path) -> bool:
@@ -136,7 +159,7 @@ def is_run(path: Path) -> bool:
 @contextmanager
 def exclusive(path: Path) -> Iterator[None]:
     """Hold a run folder, new or existing, against other writers. The lock dies with its process."""
-    ours = (_LOCK, DEMO_STORE, "config.json", ".partial-config.json", ".partial-run.json")
+    ours = (_LOCK, DEMO_STORE, CODE, "config.json", ".partial-config.json", ".partial-run.json")
     begun = (path / _LOCK).exists()
     foreign = path.is_file() or any(not begun or entry.name not in ours for entry in path.glob("*"))
     if foreign and not is_run(path):
@@ -153,7 +176,8 @@ def exclusive(path: Path) -> Iterator[None]:
 
 
 def write_tensors(path: Path, tensors: Mapping[str, Tensor]) -> None:
-    content = save({key: value.detach().cpu().contiguous() for key, value in tensors.items()})
+    # safetensors refuses tensors that share memory, as tied weights do, so each is copied.
+    content = save({key: value.detach().to("cpu", copy=True).contiguous() for key, value in tensors.items()})
     try:
         with replacing(path) as scratch:
             scratch.write_bytes(content)

@@ -12,8 +12,9 @@ from torch.nn.parallel import DistributedDataParallel
 from mcln_sparse import processes
 from mcln_sparse.data.batching import Batch, to_device
 from mcln_sparse.errors import UserError
-from mcln_sparse.models.base import GroundingModel
+from mcln_sparse.models.base import GroundingModel, ParameterGroup
 from mcln_sparse.models.optimisation import Optimisation
+from mcln_sparse.training.muon import Muon
 from mcln_sparse.training.synced_norm import synchronise_batch_norms
 
 
@@ -25,7 +26,8 @@ class TrainStep:
             synchronise_batch_norms(model)
             self.parallel = DistributedDataParallel(model, gradient_as_bucket_view=True)
         self.groups = model.parameter_groups(config.learning_rate)
-        self.optimiser = torch.optim.AdamW(
+        _check_groups(model, self.groups)
+        self.optimiser = (Muon if config.optimiser == "muon" else torch.optim.AdamW)(
             [{"params": group.parameters, "lr": group.learning_rate} for group in self.groups],
             weight_decay=config.weight_decay,
             fused=True,
@@ -68,3 +70,13 @@ class TrainStep:
             settings["lr"] = group.learning_rate * rate_factor
         self.optimiser.step()
         return values
+
+
+def _check_groups(model: GroundingModel, groups: Sequence[ParameterGroup]) -> None:
+    counts = Counter(parameter for group in groups for parameter in group.parameters)
+    for name, parameter in model.named_parameters():
+        if counts[parameter] > 1 or (parameter.requires_grad and not counts[parameter]):
+            raise UserError(
+                f"{name} is in {counts[parameter]} optimiser groups, and must be in exactly one. "
+                f"Correct `parameter_groups` of {type(model).__name__}."
+            )

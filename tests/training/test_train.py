@@ -3,6 +3,7 @@ import os
 import shutil
 import signal
 import sys
+from argparse import Namespace
 from pathlib import Path
 
 import pytest
@@ -10,8 +11,12 @@ import torch
 from safetensors.torch import load_file
 
 from mcln_sparse.cli import main
+from mcln_sparse.cli.options import at_chosen_size
 from mcln_sparse.data.store import Store
-from mcln_sparse.models.mcln.model import Mcln
+from mcln_sparse.errors import UserError
+from mcln_sparse.models.mcln.model import Mcln, MclnConfig
+from mcln_sparse.models.mcln.pretrained import load_backbone
+from mcln_sparse.training.config import Config, load_config
 from mcln_sparse.training.log import read_entries
 from mcln_sparse.training.loop import JobOptions
 from mcln_sparse.training.run import Run, exclusive
@@ -66,7 +71,8 @@ def test_a_signal_saves_and_exits(train_command, tmp_path, monkeypatch, number):
 def test_a_changed_config_names_the_difference(train_command, begun, capsys):
     before = snapshot(begun)
     assert main(train_command(begun, "--model.rsa.radius", 0.7)) == 1
-    assert "model.rsa.radius: 0.4 in the run, 0.7 now" in capsys.readouterr().err
+    message = capsys.readouterr().err
+    assert "model.rsa.radius: 0.4 in the run, 0.7 now" in message and f"`mcln train {begun}`" in message
     assert snapshot(begun) == before
 
 
@@ -170,3 +176,60 @@ def test_a_minkowski_run_opens_without_minkowski(tiny_run, tmp_path, monkeypatch
     expected = box()
     monkeypatch.setitem(sys.modules, "MinkowskiEngine", None)
     assert box() == pytest.approx(expected, abs=1e-4)
+
+
+def test_demo_with_a_store_trains_at_laptop_size_on_that_store(tiny_run, tmp_path):
+    options = ["--data", tiny_run / "data", "--data.dataset", "rooms", "--out", tmp_path, "--batch-size", 4]
+    assert main(["train", "mcln_pn2", "--demo", "--steps", "1", *map(str, options)]) == 0
+    run = Run(tmp_path)
+    assert run.config.model == load_config("mcln_pn2").for_laptop().model
+    assert run.store_path == tiny_run / "data" and not (tmp_path / "data").exists()
+
+
+def test_demo_says_that_it_leaves_out_the_backbone_weights(caplog):
+    config = Config(model=MclnConfig(backbone_weights="detector.pth"))
+    assert at_chosen_size(config, Namespace(demo=True, data=None)).model.backbone_weights is None
+    assert "detector.pth" in caplog.text
+
+
+class WithHead(Mcln):
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        self.head = torch.nn.Linear(2, 2)
+
+
+def test_a_module_of_a_subclass_trains_without_being_listed():
+    config = tiny_config()
+    model = WithHead(config.model, {"class_names": ["bed"]})
+    groups = TrainStep(model, config.optimisation).optimiser.param_groups
+    assert sorted(id(p) for group in groups for p in group["params"]) == sorted(map(id, model.parameters()))
+
+
+@pytest.mark.parametrize("chosen", [(1, 2), (0, 0, 1, 2)])
+def test_a_parameter_in_no_group_or_in_two_is_refused(chosen):
+    config = tiny_config()
+    model = config.model.build({"class_names": ["bed"]})
+    groups = model.parameter_groups(1)
+    model.parameter_groups = lambda rate: [groups[index] for index in chosen]
+    with pytest.raises(UserError, match="exactly one"):
+        TrainStep(model, config.optimisation)
+
+
+@pytest.mark.parametrize(
+    ("section", "prefix"), [("state_dict", "module.backbone."), ("model", "network.backbone."), (None, "")]
+)
+def test_backbone_weights_load_from_the_usual_layouts(tmp_path, section, prefix):
+    saved, new = (tiny_config().model.backbone.build(32) for _ in range(2))
+    weights = {prefix + key: value for key, value in saved.state_dict().items()}
+    torch.save({section: weights, "epoch": 3} if section else weights, tmp_path / "weights.pth")
+    load_backbone(new, str(tmp_path / "weights.pth"))
+    torch.testing.assert_close(new.state_dict(), saved.state_dict())
+
+
+@pytest.mark.parametrize("contrastive", [0.5, 0])
+def test_contrastive_losses_keep_their_micro_batches(tiny_run, tmp_path, contrastive, capsys):
+    weights = ["--model.loss.object-to-text", contrastive, "--model.loss.text-to-object", contrastive]
+    options = ["--data", tiny_run / "data", "--data.dataset", "rooms", "--out", tmp_path, "--batch-size", 8]
+    assert main(["train", "reftransformer_nr3d", "--demo", "--steps", "1", *map(str, options + weights)]) == 0
+    status = main(["train", str(tmp_path), "--steps", "1", "--optimisation.micro-batch", "4"])
+    assert status == bool(contrastive) == ("negatives" in capsys.readouterr().err)

@@ -21,7 +21,8 @@ def check_stream(scene: Scene, mode: str) -> None:
     if mode != "none" and not reads_true_boxes(scene, mode) and scene.detections is None:
         raise UserError(
             f"This two-stage model needs a detector's boxes, and {scene.scene_id} has none. Pass --boxes to "
-            "`ground`; for a store, add group_free_pred_bboxes/ to the source and run `prepare` again."
+            "`ground`; for a store, add group_free_pred_bboxes/ to the source and run `prepare` again. "
+            "To train without boxes, set --model.inputs.box-stream none."
         )
     if mode == "butd_cls" and scene.classes and scene.predicted_classes is None:
         raise UserError(

@@ -1,20 +1,22 @@
 """MCLN as the training loop, the evaluator and `Grounder` see it."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from mcln_sparse.backbones.base import BackboneConfig
 from mcln_sparse.backbones.pointnet2 import PointNet2Config
 from mcln_sparse.data.batching import Examples, to_device
 from mcln_sparse.data.store import Store
+from mcln_sparse.datasets.base import Dataset
 from mcln_sparse.errors import UserError
 from mcln_sparse.models.base import GroundingModel, Metadata, ModelConfig, ParameterGroup
+from mcln_sparse.models.loss_term import LossTerm, total_loss
 from mcln_sparse.models.mcln.batch import Texts, TrainingBatch
 from mcln_sparse.models.mcln.box_stream import CLASSES
 from mcln_sparse.models.mcln.config import (
@@ -29,7 +31,7 @@ from mcln_sparse.models.mcln.config import (
 from mcln_sparse.models.mcln.examples import MclnExamples
 from mcln_sparse.models.mcln.inference import EncodedScene, encode_scene, rank_candidates
 from mcln_sparse.models.mcln.network import Network
-from mcln_sparse.models.mcln.objective import loss_terms, total_loss
+from mcln_sparse.models.mcln.objective import Outputs, addition_terms, box_terms, mask_terms, run_network
 from mcln_sparse.models.mcln.pretrained import load_backbone
 from mcln_sparse.models.optimisation import CosineSchedule, Optimisation
 from mcln_sparse.settings import NonNegative
@@ -79,7 +81,9 @@ class MclnConfig(ModelConfig):
     def build(self, metadata: Metadata) -> "Mcln":
         return Mcln(self, metadata)
 
-    def training_examples(self, store: Store, datasets: Sequence[str], metadata: Metadata) -> Examples:
+    def training_examples(
+        self, store: Store, datasets: Sequence[str | Dataset], metadata: Metadata
+    ) -> Examples:
         reads_classes = self.inputs.box_stream != "none" or self.additions.seed_supervision
         if reads_classes and len(store.vocabulary.names) > CLASSES:
             raise UserError(
@@ -122,6 +126,29 @@ class MclnConfig(ModelConfig):
             epochs=4, global_batch=32, micro_batch=32, learning_rate=2e-3, schedule=CosineSchedule()
         )
 
+    def for_laptop(self) -> tuple[Self, Optimisation]:
+        """Real scans are harder to see than built-in rooms, so more of the time goes to the scenes."""
+        small, optimisation = self.for_demo()
+        small = replace(
+            small,
+            backbone_rate_factor=1,
+            inputs=replace(small.inputs, points=8192),
+            transformer=replace(small.transformer, decoder_layers=1, queries=16),
+            rsa=replace(small.rsa, neighbour_rule="nearest"),
+            loss=replace(small.loss, kps=50),
+            examples=replace(small.examples, sentences_per_scene=2, lighting=0.2, scaling=0.1),
+        )
+        return small, replace(
+            optimisation,
+            optimiser="muon",
+            epochs=7,
+            global_batch=16,
+            micro_batch=16,
+            learning_rate=8e-3,
+            weight_decay=0.05,
+            validate_every=4,
+        )
+
 
 class Mcln(GroundingModel):
     answers = "region"
@@ -139,7 +166,8 @@ class Mcln(GroundingModel):
             two_stage,
             config.asa.fusion,
             config.additions,
-            len(self.class_names),
+            max(len(self.class_names), 1),
+            max(config.backbone.seeds // 2, config.transformer.queries),
             config.text.width,
         )
         self.text_model = config.text.build_trainable()
@@ -154,8 +182,10 @@ class Mcln(GroundingModel):
         return TextEncoder(self.config.text, self.device, dtype, self.text_model)
 
     @torch.no_grad()
-    def initialise(self) -> None:
-        if self.config.backbone_weights is None:
+    def initialise(self, loaded: Collection[str] = ()) -> None:
+        if any(key.startswith("network.backbone.") for key in loaded):
+            logger.info("The backbone starts from the run that --init names.")
+        elif self.config.backbone_weights is None:
             logger.info("The backbone starts from random weights; --model.backbone-weights gives it others.")
         else:
             load_backbone(self.network.backbone, self.config.backbone_weights)
@@ -167,6 +197,23 @@ class Mcln(GroundingModel):
                 self.class_names
             )
 
+    def class_rows(self) -> dict[str, int]:
+        network, first_rows = self.network, dict[nn.Module, int]()
+        if network.encoder.box_embedding is not None:
+            first_rows[network.encoder.box_embedding.classes] = 0
+        if network.seed_head is not None:
+            first_rows[network.seed_head.predict[-1]] = 6  # the box comes first
+        if network.segmenter is not None:
+            first_rows[network.segmenter.classify[-1]] = 0
+        if network.class_cue is not None:
+            first_rows[network.class_cue.name_class] = 0
+        return {
+            key: first_rows[layer]
+            for name, layer in self.named_modules()
+            if layer in first_rows
+            for key in layer.state_dict(prefix=f"{name}.")
+        }
+
     def check_store(self, store: Store) -> None:
         if self.config.inputs.box_stream != "none" and self.class_names not in ((), store.vocabulary.names):
             raise UserError(
@@ -175,33 +222,36 @@ class Mcln(GroundingModel):
             )
 
     def parameter_groups(self, learning_rate: float) -> list[ParameterGroup]:
-        rest = [p for name, p in self.network.named_parameters() if not name.startswith("backbone.")]
         backbone_rate = learning_rate * self.config.backbone_rate_factor
-        groups = [
-            ParameterGroup(rest, learning_rate),
-            ParameterGroup(list(self.network.backbone.parameters()), backbone_rate),
-        ]
+        groups = [ParameterGroup(list(self.network.backbone.parameters()), backbone_rate)]
         if self.role_head is not None:
             groups.append(ParameterGroup(list(self.role_head.parameters()), ROLE_HEAD_RATE, clipped=False))
         if self.text_model is not None and (text_rate := self.config.text.learning_rate):
             groups.append(ParameterGroup(list(self.text_model.parameters()), text_rate))
-        return groups
+        listed = {parameter for group in groups for parameter in group.parameters}
+        return [ParameterGroup([p for p in self.parameters() if p not in listed], learning_rate), *groups]
 
     def forward(self, batch: TrainingBatch, totals: Mapping[str, float]) -> dict[str, Tensor]:
-        config = self.config
-        features = self.text_encoder.encode_for_training(
-            batch.texts.ids, batch.recurring, config.inputs.pad_token
+        text = self.text_encoder.encode_for_training(
+            batch.texts.ids, batch.recurring, self.config.inputs.pad_token
         )
-        terms = loss_terms(self.network, batch, features, totals, config.loss, config.asa, self.autocast())
-        loss = total_loss(terms, config.loss, config.additions, heads=config.transformer.decoder_layers + 1)
+        terms = self.loss_terms(run_network(self.network, batch, text, self.autocast()), batch)
         if self.role_head is not None:
             labelled = (batch.role_rows, slice(batch.role_length))
             words, roles = batch.texts.words[labelled], batch.roles[batch.role_rows, :, : batch.role_length]
-            logits = self.role_head(features[labelled].detach(), words)  # roles must not train the encoder
+            logits = self.role_head(text[labelled].detach(), words)  # roles must not train the encoder
             per_sentence = role_loss(logits, roles, words) * roles.flatten(1).any(1)
-            terms["roles"] = per_sentence.sum() / totals["sentences"]
-            loss = loss + terms["roles"]
-        return {"loss": loss, **terms}
+            terms["roles"] = LossTerm(per_sentence.sum(), 1, per="sentences")
+        return total_loss(terms, totals)
+
+    def loss_terms(self, outputs: Outputs, batch: TrainingBatch) -> dict[str, LossTerm]:
+        """Override this to add, change or drop a term. It runs in float32."""
+        config = self.config
+        return (
+            box_terms(outputs, batch, config.loss)
+            | mask_terms(outputs, batch, config.loss, config.asa)
+            | addition_terms(outputs, batch, config.additions)
+        )
 
     @torch.no_grad()
     def encode(self, scene: Scene) -> EncodedScene:

@@ -12,8 +12,10 @@ from mcln_sparse.backbones import pointnet2
 from mcln_sparse.backbones.base import Backbone
 from mcln_sparse.errors import UserError
 
-PREFIXES = ("module.", "backbone_net.", "network.backbone.")
-"""What may stand before a backbone's own keys in the file of a whole model."""
+SECTIONS = ("model", "state_dict", "model_state_dict")
+"""The entries in which training scripts usually put the weights."""
+PREFIXES = ("network.backbone.", "backbone_net.", "backbone.", "")
+"""What may stand before a backbone's own keys, after DistributedDataParallel's "module."."""
 
 
 def read_checkpoint(path: Path) -> dict[str, Any]:
@@ -39,23 +41,24 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
 def load_backbone(backbone: Backbone, path: str) -> None:
     """Fill every weight of the backbone from the file, or refuse."""
     content = read_checkpoint(Path(path))
-    available: dict[str, Tensor] = {}
-    for key, value in content.get("model", content).items():
-        for prefix in PREFIXES:
-            key = key.removeprefix(prefix)
-        available[key] = value
-    weights, lacking = {}, []
-    for key, own in backbone.state_dict().items():
-        value = available.get(key)
-        if value is None and isinstance(backbone, pointnet2.PointNet2):
-            value = available.get(pointnet2.release_key(key))
-        if value is None or value.squeeze().shape != own.squeeze().shape:
-            lacking.append(key)
-        else:
-            weights[key] = value.reshape(own.shape)
+    section = next((content[name] for name in SECTIONS if isinstance(content.get(name), dict)), content)
+    saved = {str(key).removeprefix("module."): value for key, value in section.items()}
+    weights = max((_fitting_weights(backbone, saved, prefix) for prefix in PREFIXES), key=len)
+    lacking = [key for key in backbone.state_dict() if key not in weights]
     if lacking:
         raise UserError(
             f"{path} does not hold this backbone: {len(lacking)} weights are missing or of another shape, "
             f"such as {lacking[0]}. Give weights of the same backbone, or set --model.backbone-weights None."
         )
     backbone.load_state_dict(weights)
+
+
+def _fitting_weights(backbone: Backbone, saved: dict[str, Any], prefix: str) -> dict[str, Tensor]:
+    weights = {}
+    for key, own in backbone.state_dict().items():
+        value = saved.get(prefix + key)
+        if value is None and isinstance(backbone, pointnet2.PointNet2):
+            value = saved.get(prefix + pointnet2.release_key(key))
+        if isinstance(value, Tensor) and value.squeeze().shape == own.squeeze().shape:
+            weights[key] = value.reshape(own.shape)
+    return weights

@@ -13,8 +13,11 @@ from mcln_sparse.backbones.object_encoders import ObjectEncoderConfig, PointObje
 from mcln_sparse.data.batching import Examples, stack_padded
 from mcln_sparse.data.store import Store
 from mcln_sparse.datasets import referit3d
+from mcln_sparse.datasets.base import Dataset
+from mcln_sparse.datasets.catalogue import find_dataset
 from mcln_sparse.errors import UserError
 from mcln_sparse.models.base import Metadata, ModelConfig, ObjectSelector
+from mcln_sparse.models.loss_term import total_loss
 from mcln_sparse.models.optimisation import CosineSchedule, Optimisation
 from mcln_sparse.models.reftransformer.config import (
     ExamplesConfig,
@@ -23,7 +26,7 @@ from mcln_sparse.models.reftransformer.config import (
     TransformerConfig,
 )
 from mcln_sparse.models.reftransformer.examples import RefTransformerExamples, TrainingBatch, training_rows
-from mcln_sparse.models.reftransformer.losses import AuxiliaryHeads, combine, matching_terms
+from mcln_sparse.models.reftransformer.losses import AuxiliaryHeads, matching_terms
 from mcln_sparse.models.reftransformer.network import Network, Sequences
 from mcln_sparse.models.reftransformer.objects import sample_objects
 from mcln_sparse.models.reftransformer.words import PAD, UNKNOWN, Lexicon, Words, frequent_words
@@ -44,11 +47,16 @@ class RefTransformerConfig(ModelConfig):
     loss: LossConfig = LossConfig()
     examples: ExamplesConfig = ExamplesConfig()
 
-    def read_metadata(self, store: Store, datasets: Sequence[str]) -> Metadata:
+    @property
+    def negatives_from_batch(self) -> bool:
+        return bool(self.loss.object_to_text or self.loss.text_to_object)
+
+    def read_metadata(self, store: Store, datasets: Sequence[str | Dataset]) -> Metadata:
         sentences = [sentence for _, sentence in training_rows(store, datasets)]
         if not sentences:
+            names = ", ".join(find_dataset(dataset).name for dataset in datasets)
             raise UserError(
-                f"No training sentence of {', '.join(datasets)} passes ReferIt3D's filters: a row must "
+                f"No training sentence of {names} passes ReferIt3D's filters: a row must "
                 f"mention its target's class and have at most {referit3d.MAX_WORDS} tokens."
             )
         described = {sentence.scene_id for sentence in sentences}
@@ -68,7 +76,9 @@ class RefTransformerConfig(ModelConfig):
     def build(self, metadata: Metadata) -> "RefTransformer":
         return RefTransformer(self, metadata)
 
-    def training_examples(self, store: Store, datasets: Sequence[str], metadata: Metadata) -> Examples:
+    def training_examples(
+        self, store: Store, datasets: Sequence[str | Dataset], metadata: Metadata
+    ) -> Examples:
         return RefTransformerExamples(store, datasets, metadata, self.examples, self.inputs)
 
     def for_demo(self) -> tuple[Self, Optimisation]:
@@ -129,6 +139,10 @@ class RefTransformer(ObjectSelector):
         self.network = Network(config.transformer, len(self.lexicon))
         self.heads = AuxiliaryHeads(config.transformer, config.loss, len(self.class_names))
 
+    def class_rows(self) -> dict[str, int]:
+        outputs = ("heads.object_class.output.", "heads.text_class.output.")
+        return {key: 0 for key in self.state_dict() if key.startswith(outputs)}
+
     def forward(self, batch: TrainingBatch, totals: Mapping[str, float]) -> dict[str, Tensor]:
         network, config = self.network, self.config
         with self.autocast():
@@ -137,7 +151,7 @@ class RefTransformer(ObjectSelector):
             fused = network.fuse(objects[batch.context_of], words)
             auxiliary = self.heads(vectors, objects.features, network.pool(words), batch)
         matching = matching_terms(fused, batch, config.loss, config.transformer.logit_scale)
-        return combine(matching | auxiliary | self.heads.anchor_terms(fused, batch), totals, config.loss)
+        return total_loss(matching | auxiliary | self.heads.anchor_terms(fused, batch), totals)
 
     @torch.no_grad()
     def encode(self, scene: Scene, seed: int = referit3d.SEEDS[0]) -> EncodedObjects:

@@ -65,7 +65,7 @@ def test_the_voxel_encoder_trains_by_a_change_of_config(store, tmp_path):
 def test_the_shipped_configs_differ_and_survive_saving():
     configs = [load_config(name) for name in shipped_configs() if "reftransformer" in name]
     assert len(set(configs)) == len(configs) == 13
-    assert all(from_plain(to_plain(config), Config, trust_code=False) == config for config in configs)
+    assert all(from_plain(to_plain(config), Config) == config for config in configs)
 
 
 @pytest.mark.slow
