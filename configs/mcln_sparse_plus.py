@@ -5,5 +5,5 @@ from mcln_sparse.models.mcln.config import AdditionsConfig
 from mcln_sparse.models.mcln.model import MclnConfig
 from mcln_sparse.training.config import Config
 
-additions = AdditionsConfig(seed_supervision=3, anchor_cue=1, box_from_mask=1, trim_mask=True)
+additions = AdditionsConfig(segmentation=8, class_cue=1, anchor_cue=1, box_from_mask=1)
 config = Config(model=MclnConfig(backbone=VoxelUNetConfig(engine="builtin"), additions=additions))

@@ -10,7 +10,7 @@ from mcln_sparse.models.mcln.batch import Objects
 from mcln_sparse.models.mcln.box_stream import CLASSES
 from mcln_sparse.models.mcln.config import AdditionsConfig
 from mcln_sparse.models.mcln.refinement import refine
-from mcln_sparse.models.mcln.seed_supervision import SeedHead
+from mcln_sparse.models.mcln.seed_supervision import SeedHead, seed_loss
 
 BOX = np.array([0.1, 0, 0.5, 1.2, 1, 1])
 LOWER, UPPER = [0, 0, 0.25, 1, 1, 0.5], [0, 0, 0.75, 1, 1, 0.5]
@@ -48,7 +48,9 @@ def test_seed_supervision_counts_each_object_alike():
     seeds = Seeds(torch.zeros(1, 6, 3), torch.zeros(1, 6, 4), torch.arange(6)[None])
     boxes = torch.tensor([[[1.0, 0, 0, 1, 0, 0], [0, 0, 0, 0, 3, 0], [9] * 6]])
     objects = Objects(torch.tensor([[0, 0, 0, 1, 2, -1]]), boxes, torch.tensor([[5, 7, -1]]))
-    assert head(seeds, objects).item() == pytest.approx(math.log(CLASSES) + (2 / 2 + 3 / 4) / 2)
+    assert seed_loss(head(seeds), seeds, objects).item() == pytest.approx(
+        math.log(CLASSES) + (2 / 2 + 3 / 4) / 2
+    )
 
 
 def test_a_seed_between_two_anchors_is_far_from_each_and_close_to_their_middle():

@@ -143,9 +143,11 @@ def test_alignment_to_the_box_takes_the_superpoints_centred_inside_it():
     centres = torch.tensor([[[0.2, 0, 0], [3, 0, 0]]])
     superpoints = Superpoints(centres, torch.ones(1, 2, dtype=bool), None, None, None)
     text, query = torch.tensor([[20.0, -20]]), torch.tensor([[-20.0, 20]])
-    arguments = (text, query, torch.tensor([UNIT_BOX]), make_targets([1]), superpoints, torch.tensor([0]))
-    assert asa.alignment_losses(*arguments, AsaConfig(target="box"))["align_dice"].item() == pytest.approx(0)
-    assert asa.alignment_losses(*arguments, AsaConfig())["align_dice"].item() == pytest.approx(2 / 3)
+    first = torch.tensor([0])
+    for config, expected in ((AsaConfig(target="box"), 0), (AsaConfig(), 2 / 3)):
+        truth = asa.alignment_target(query, torch.tensor([UNIT_BOX]), centres, superpoints.valid, config)
+        dice = asa.alignment_dice(text, truth, superpoints, first, first, config)
+        assert dice.item() == pytest.approx(expected)
 
 
 def test_a_token_that_claims_nothing_may_look_everywhere_but_at_padding():

@@ -47,7 +47,10 @@ def anchor_cues(xyz: Tensor, shares: Tensor) -> Tensor:
 
 
 def anchor_loss(logits: Tensor, seed_objects: Tensor, anchors: Tensor) -> Tensor:
-    """Summed over sentences. logits, seed_objects: [M, K]. anchors: [M, objects] bool, sharing alike."""
+    """−Σ y log softmax(logits), summed over sentences. logits, seed_objects: [M, K].
+
+    y gives each of the `anchors` [M, objects] bool an equal share, which its seeds split evenly.
+    """
     known = seed_objects.clamp(min=0).long()
     on_anchor = (anchors.gather(1, known) & (seed_objects >= 0)).float()
     seeds_on_object = on_anchor.new_zeros(anchors.shape).scatter_add_(1, known, on_anchor)

@@ -22,6 +22,16 @@ def query_scores(logits: Tensor, roles: Tensor, counted: Tensor) -> Tensor:
     return (logits.masked_fill(~counted[:, None], -torch.inf).softmax(-1) * wanted[:, None]).sum(-1)
 
 
+def object_scores(logits: Tensor, masks: Tensor) -> Tensor:
+    """[M, Q]: about the probability that each query's object is the target, which its queries share.
+
+    logits: [M, Q], over the queries. masks: [M, Q, Q] logits, whether a query's mask holds another's seed.
+    """
+    shares = logits.softmax(-1)
+    pooled = (masks.sigmoid() @ shares[..., None])[..., 0]
+    return pooled * (shares / shares.amax(-1, keepdim=True)) ** 0.25  # of one object's queries, the surest
+
+
 def distinct_best(scores: Tensor, boxes: Tensor, count: int) -> tuple[Tensor, Tensor]:
     """The best queries [M, count] whose boxes [M, Q, 6] are different objects, and their scores.
 

@@ -5,14 +5,13 @@ import math
 import torch
 from torch import Tensor
 
-from mcln_sparse.models.mcln.batch import Targets
 from mcln_sparse.models.mcln.config import AsaConfig
 from mcln_sparse.models.mcln.losses import mask_dice, mask_focal
 from mcln_sparse.models.mcln.rsa import Superpoints
 
 
 def point_weights(query_logits: Tensor, variance: float) -> Tensor:
-    """ω: smallest where the query is least sure."""
+    """ω = 2 − N(σ(logit); 0.5, variance), which is smallest where the query is least sure."""
     bell = torch.exp(-((query_logits.sigmoid() - 0.5) ** 2) / (2 * variance))
     return 2 - bell / math.sqrt(2 * math.pi * variance)
 
@@ -30,33 +29,36 @@ def mask_weights(claimed: Tensor, centres: Tensor, scene: Tensor) -> Tensor:
     return 1 / (1 + summed / (entries * (entries - 1)).clamp(min=1))
 
 
-def alignment_losses(
-    text_logits: Tensor,
-    query_logits: Tensor,
-    query_boxes: Tensor,
-    targets: Targets,
-    superpoints: Superpoints,
-    scene: Tensor,
-    config: AsaConfig,
-) -> dict[str, Tensor]:
-    """Sums over targets. Logits: [n, S]. query_boxes: [n, 6]. scene: [M]."""
-    scene_of_target = scene[targets.sentence]
-    valid, query_logits = superpoints.valid[scene_of_target], query_logits.detach()
+def alignment_target(
+    query_logits: Tensor, boxes: Tensor, centres: Tensor, valid: Tensor, config: AsaConfig
+) -> Tensor:
+    """[n, S] float32: 1 on the superpoints in the matched query's mask, or in its box [n, 6]."""
     if config.target == "mask":
         inside = query_logits > config.threshold
     else:
-        offsets = superpoints.centres[scene_of_target] - query_boxes[:, None, :3]
-        inside = (offsets.abs() <= query_boxes[:, None, 3:] / 2).all(-1)
-    truth = (inside & valid).float()
+        inside = ((centres - boxes[:, None, :3]).abs() <= boxes[:, None, 3:] / 2).all(-1)
+    return (inside & valid).float()
 
-    terms = {}
-    if config.focal:
-        weights = point_weights(query_logits, config.variance) if config.point_weights else 1.0
-        terms["align_focal"] = mask_focal(text_logits, truth, valid, weights).sum()
-    if config.dice:
-        dice = mask_dice(text_logits, truth, valid)
-        if config.mask_weights:
-            claimed = truth.new_zeros(len(scene), truth.shape[1]).index_add_(0, targets.sentence, truth)
-            dice = dice * mask_weights(claimed, superpoints.centres, scene)[targets.sentence]
-        terms["align_dice"] = dice.sum()
-    return terms
+
+def alignment_focal(
+    text_logits: Tensor, query_logits: Tensor, truth: Tensor, valid: Tensor, config: AsaConfig
+) -> Tensor:
+    """[n]: the mean over superpoints of ω · focal(the text's mask, `truth`). All are [n, S]."""
+    weights = point_weights(query_logits, config.variance) if config.point_weights else 1.0
+    return mask_focal(text_logits, truth, valid, weights)
+
+
+def alignment_dice(
+    text_logits: Tensor,
+    truth: Tensor,
+    superpoints: Superpoints,
+    sentence: Tensor,
+    scene: Tensor,
+    config: AsaConfig,
+) -> Tensor:
+    """[n]: η · Dice(the text's mask, `truth`), both [n, S]. sentence: [n], of each target. scene: [M]."""
+    dice = mask_dice(text_logits, truth, superpoints.valid[scene[sentence]])
+    if not config.mask_weights:
+        return dice
+    claimed = truth.new_zeros(len(scene), truth.shape[1]).index_add_(0, sentence, truth)
+    return dice * mask_weights(claimed, superpoints.centres, scene)[sentence]

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from mcln_sparse import ops
-from mcln_sparse.models.mcln.config import TransformerConfig
+from mcln_sparse.models.mcln.config import AdditionsConfig, TransformerConfig
 from mcln_sparse.models.mcln.encoder import Context
 from mcln_sparse.models.mcln.layers import (
     Attention,
@@ -44,6 +44,8 @@ class BoxOutput:
     """[M, L, 64], of unit length."""
     queries: Tensor
     """[M, Q, width], after the last layer."""
+    target_logits: Tensor | None
+    """[M, Q]: with the class cue, which query lies on the target."""
 
     def similarities(self) -> Tensor:
         """[H, M, Q, L]: cosine over temperature. Call it outside autocast."""
@@ -82,17 +84,18 @@ class DecoderLayer(nn.Module):
 
 
 class BoxBranch(nn.Module):
-    def __init__(self, config: TransformerConfig, two_stage: bool, soft_queries: bool) -> None:
+    def __init__(self, config: TransformerConfig, two_stage: bool, additions: AdditionsConfig) -> None:
         super().__init__()
         width = config.width
         self.query_count = config.queries
         self.kps = NormedMlp(width, 1, dropout=0.0, bias=True)
-        self.blend = nn.Linear(width, config.queries) if soft_queries else None
+        self.blend = nn.Linear(width, config.queries) if additions.soft_queries else None
         self.project_query = nn.Linear(width, width)
         self.layers = nn.ModuleList(DecoderLayer(config, two_stage) for _ in range(config.decoder_layers))
         self.heads = nn.ModuleList(Head(config) for _ in range(config.decoder_layers + 1))
         self.embed_queries = mlp(width, width, width, EMBEDDING_WIDTH)
         self.embed_tokens = mlp(width, width, width, EMBEDDING_WIDTH)
+        self.rescore = mlp(width, width, 1) if additions.class_cue else None
 
     def select_queries(self, context: Context, kps_logits: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Each query's seed [M, Q], position [M, Q, 3] and feature [M, Q, width]."""
@@ -124,6 +127,9 @@ class BoxBranch(nn.Module):
         if all_heads:
             logits = [head.position(x) for head, x in zip(heads, head_inputs, strict=True)]
             position_logits = torch.stack(logits).float()
+        target_logits = None
+        if self.rescore is not None:
+            target_logits = ranking.gather(1, query_seeds) + self.rescore(queries[-1])[..., 0].float()
         kept = slice(0 if all_heads else -1, None)
         return BoxOutput(
             kps_logits=kps_logits,
@@ -133,4 +139,5 @@ class BoxBranch(nn.Module):
             query_embeddings=F.normalize(self.embed_queries(torch.stack(queries[kept])).float(), dim=-1),
             token_embeddings=F.normalize(self.embed_tokens(context.text).float(), dim=-1),
             queries=queries[-1],
+            target_logits=target_logits,
         )

@@ -23,7 +23,7 @@ RANK_MARGIN = 0.15
 
 
 def ranks(keys: Tensor, shares: Tensor) -> Tensor:
-    """[M, K, 2 n]: for each of the keys [M, K, n] in metres, the `shares` [M, K] above, then below, a seed."""
+    """[M, K, 2 n]: the sum of the `shares` [M, K] above, then below, each of the keys [M, K, n] in metres."""
     ordered, order = keys.mT.contiguous().sort(-1)
     below = F.pad(shares[:, None].expand_as(order).gather(2, order).cumsum(-1), (1, 0))
     limits = torch.cat([keys.mT + RANK_MARGIN, keys.mT - RANK_MARGIN], -1).contiguous()

@@ -13,7 +13,7 @@ from mcln_sparse.models.mcln import answers, box_stream
 from mcln_sparse.models.mcln.batch import BoxStream, Scenes, Texts
 from mcln_sparse.models.mcln.config import AdditionsConfig, InputConfig
 from mcln_sparse.models.mcln.network import Network, SceneCode
-from mcln_sparse.models.mcln.refinement import refine
+from mcln_sparse.models.mcln.refinement import follow_mask, refine
 from mcln_sparse.scans.points import object_boxes, point_features, sample_vertices
 from mcln_sparse.structures import Candidate, Scene
 
@@ -70,7 +70,14 @@ def rank_candidates(
     output = network.box_branch(context, all_heads=False)
     boxes = torch.cat([output.boxes[-1, ..., :3], output.boxes[-1, ..., 3:].clamp(min=0)], -1)
     with torch.autocast(features.device.type, enabled=False):
-        scores = answers.query_scores(output.similarities()[-1], roles, texts.counted)
+        if output.target_logits is None or (segments := scene.code.segments) is None:
+            scores = answers.query_scores(output.similarities()[-1], roles, texts.counted)
+        else:
+            among_seeds = segments.masks[0][:, segments.seeds[0]]
+            seeds = output.query_seeds
+            scores = answers.object_scores(
+                output.target_logits, among_seeds[seeds[..., None], seeds[:, None]]
+            )
     tried = 1 + SPARES * (top_k - 1)
     chosen, best = answers.distinct_best(scores, boxes, tried)
     masks = network.masks(scene.code, context, output, chosen)
@@ -85,7 +92,9 @@ def rank_candidates(
         for box, score, mask in zip(*row, strict=True):
             if len(kept) == top_k or score == -np.inf:
                 break
-            if scene.extents is not None:
+            if scene.extents is not None and scene.code.segments is not None:
+                box = follow_mask(box, mask, scene.extents, additions.box_from_mask)
+            elif scene.extents is not None:
                 box, mask = refine(box, mask, scene.extents, additions)
             candidate = Candidate(box=box, score=float(score), mask=mask)
             # Without fusion all queries share the text's mask, which then tells nothing apart.

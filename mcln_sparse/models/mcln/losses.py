@@ -14,7 +14,7 @@ OFF_TARGET_DISTANCE = 100
 
 
 def sigmoid_focal(logits: Tensor, truth: Tensor) -> Tensor:
-    """Element-wise, with α = 0.25 and γ = 2."""
+    """Element-wise −α_t (1 − p_t)^γ log p_t, with α = 0.25 and γ = 2. p_t is the probability of the truth."""
     miss = logits.sigmoid() * (1 - 2 * truth) + truth
     return (
         (0.75 - 0.5 * truth) * miss**2 * F.binary_cross_entropy_with_logits(logits, truth, reduction="none")
@@ -27,13 +27,16 @@ def mask_focal(logits: Tensor, truth: Tensor, valid: Tensor, weights: Tensor | f
 
 
 def mask_dice(logits: Tensor, truth: Tensor, valid: Tensor) -> Tensor:
-    """[n] from rows [n, S]."""
+    """[n] from rows [n, S]: 1 − (2 Σ p·y + 1) / (Σ p + Σ y + 1), for probabilities p and the truth y."""
     predicted = logits.sigmoid() * valid
     return 1 - (2 * (predicted * truth).sum(1) + 1) / (predicted.sum(1) + truth.sum(1) + 1)
 
 
 def kps_loss(logits: Tensor, seed_xyz: Tensor, seed_objects: Tensor, targets: Targets) -> Tensor:
-    """Teach the seeds nearest each target's centre to volunteer. logits, seed_objects: [M, K]."""
+    """Keypoint sampling (KPS): the mean focal loss over the seeds. logits, seed_objects: [M, K].
+
+    The positives are the four seeds on each target that are nearest to its centre, in units of its size.
+    """
     on_target = seed_objects[targets.sentence] == targets.object_ids[:, None]
     offsets = (seed_xyz[targets.sentence] - targets.boxes[:, None, :3]) / (
         targets.boxes[:, None, 3:] + EPSILON
@@ -51,7 +54,7 @@ def matched_index(queries: Tensor, targets: Targets) -> tuple[Tensor, Tensor, Te
 
 
 def box_losses(boxes: Tensor, queries: Tensor, targets: Targets) -> tuple[Tensor, Tensor]:
-    """L1 and GIoU terms of boxes [H, M, Q, 6]."""
+    """|Δcentre|₁ + 0.2 |Δsize|₁, and 1 − GIoU, of the matched among boxes [H, M, Q, 6]."""
     matched = boxes[matched_index(queries, targets)]
     error = (matched - targets.boxes).abs()
     l1 = error[..., :3].sum() + 0.2 * error[..., 3:].sum()
@@ -61,7 +64,11 @@ def box_losses(boxes: Tensor, queries: Tensor, targets: Targets) -> tuple[Tensor
 def position_loss(
     log_probabilities: Tensor, queries: Tensor, targets: Targets, mix: tuple[float, ...]
 ) -> Tensor:
-    """Matched queries point at their target's words, the rest at "no object". Input: [H, M, Q, 256]."""
+    """Soft token prediction, from each query's distribution p over token positions [H, M, Q, 256].
+
+    A matched query adds Σ w log(w / p), where w is the `mix` of its target's role maps. Any other query
+    adds −0.1 log p("no object").
+    """
     wanted = sum(share * targets.roles[:, role] for role, share in enumerate(mix))
     assert isinstance(wanted, Tensor)
     matched = log_probabilities[matched_index(queries, targets)]
@@ -72,6 +79,9 @@ def position_loss(
 
 def semantic_loss(similarities: Tensor, queries: Tensor, targets: Targets, texts: Texts) -> Tensor:
     """Contrast queries with tokens and tokens with queries. similarities: [H, M, Q, L].
+
+    The loss is the mean of the two directions. In each, a row z of similarities adds
+    log Σ exp(z) − mean(z over its positives), weighted by the role of the token.
 
     All unmatched queries have the same positives, "mentioned" and </s>. So every query is first scored
     as unmatched, and the few matched ones are then corrected.

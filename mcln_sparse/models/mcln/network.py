@@ -31,6 +31,8 @@ class SceneCode:
     valid_boxes: Tensor | None
     """[B, slots] bool."""
     segments: Segments | None
+    seed_predictions: Tensor | None
+    """[B, K, 6 + classes]: of seed supervision, in training only."""
 
 
 class Network(nn.Module):
@@ -43,17 +45,19 @@ class Network(nn.Module):
         fusion: bool,
         additions: AdditionsConfig,
         classes: int,
+        seeds: int,
         text_width: int,
     ) -> None:
+        """`classes` and `seeds` are those of the segmentation, if there is one."""
         super().__init__()
         self.backbone = backbone
         self.encoder = Encoder(config, text_width, two_stage)
-        self.box_branch = BoxBranch(config, two_stage, additions.soft_queries)
+        self.box_branch = BoxBranch(config, two_stage, additions)
         self.rsa = Rsa(rsa, config.width, 0 if additions.segmentation else backbone.dense_width)
         self.mask_branch = MaskBranch(config, fusion)
         self.seed_head = SeedHead(config.width) if additions.seed_supervision else None
         self.anchor_cue = AnchorCue(config.width) if additions.anchor_cue else None
-        sizes = (config.width, backbone.dense_width, additions.graph_layers, classes)
+        sizes = (config.width, backbone.dense_width, additions.graph_layers, classes, seeds)
         self.segmenter = Segmenter(*sizes) if additions.segmentation else None
         self.class_cue = ClassCue(config.width, text_width, classes) if additions.class_cue else None
 
@@ -69,10 +73,12 @@ class Network(nn.Module):
             # Empty slots enter the batch statistics, as in the release. Attention has no use for them.
             used = int(scenes.stream.valid.sum(1).max())
             boxes, valid = self.encoder.box_embedding(scenes.stream)[:, :used], scenes.stream.valid[:, :used]
-        return SceneCode(seeds, self.encoder.position(seeds.xyz), superpoints, boxes, valid, segments)
+        predictions = self.seed_head(seeds) if self.seed_head is not None and self.training else None
+        position = self.encoder.position(seeds.xyz)
+        return SceneCode(seeds, position, superpoints, boxes, valid, segments, predictions)
 
     def read(self, code: SceneCode, texts: Texts, text_features: Tensor, roles: Tensor) -> Context:
-        """Give each sentence its own copy of its scene, and let the two inform each other. roles: [M, 5, L]."""
+        """Encode each sentence together with its own copy of its scene. roles: [M, 5, L]."""
         text = self.encoder.embed_text(text_features)
         context = Context(
             seeds=code.seeds.features.to(text.dtype).index_select(0, texts.scene),
@@ -100,4 +106,5 @@ class Network(nn.Module):
         masks = self.mask_branch(context.text, context.texts, queries, superpoints, valid)
         if code.segments is None:
             return masks
-        return replace(masks, prior=code.segments.masks[scene[:, None], output.query_seeds.gather(1, chosen)])
+        seeds = output.query_seeds.gather(1, chosen)
+        return replace(masks, prior=code.segments.masks.detach()[scene[:, None], seeds])

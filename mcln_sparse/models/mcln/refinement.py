@@ -31,3 +31,9 @@ def refine(
     if ops.box_iou(torch.from_numpy(box), torch.from_numpy(of_mask)) < AGREEMENT:
         return box, mask
     return box + config.box_from_mask * (of_mask - box), near if config.trim_mask else mask
+
+
+def follow_mask(box: np.ndarray, mask: np.ndarray, extents: np.ndarray, share: float) -> np.ndarray:
+    """Move the box, by `share`, to the extent of a mask that is surer than the box, as segmentation's are."""
+    outline = extents[mask & extents.any(1)]
+    return box + share * (box_around(box_corners(outline).reshape(-1, 3)) - box) if len(outline) else box

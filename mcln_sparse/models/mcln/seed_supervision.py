@@ -17,21 +17,25 @@ class SeedHead(nn.Module):
         super().__init__()
         self.predict = mlp(width, width, 6 + CLASSES)
 
-    def forward(self, seeds: Seeds, objects: Objects) -> Tensor:
-        """The loss, summed over scenes. Each object counts alike, so walls do not drown the furniture."""
-        owner = objects.of_point.gather(1, seeds.indices).long()
-        known = owner.clamp(min=0)
-        classes, boxes = objects.classes.gather(1, known), ops.gather_rows(objects.boxes, known)
-        counted = ((owner >= 0) & (classes >= 0)).float()
-        seeds_on_object = counted.new_zeros(objects.classes.shape).scatter_add_(1, known, counted)
-        weights = counted / seeds_on_object.gather(1, known).clamp(min=1)
+    def forward(self, seeds: Seeds) -> Tensor:
+        """[B, K, 6 + classes] float32: the offset to the centre and the size in metres, then class logits."""
+        return self.predict(seeds.features).float()
 
-        predicted = self.predict(seeds.features).float()
-        error = (seeds.xyz + predicted[..., :3] - boxes[..., :3]).abs() + (
-            predicted[..., 3:6] - boxes[..., 3:]
-        ).abs()
-        box = error.sum(-1) / (1 + boxes[..., 3:].norm(dim=-1))
-        label = F.cross_entropy(
-            predicted[..., 6:].flatten(0, 1), classes.clamp(min=0).flatten(), reduction="none"
-        )
-        return ((weights * (box + label.view_as(box))).sum(1) / weights.sum(1).clamp(min=1)).sum()
+
+def seed_loss(predicted: Tensor, seeds: Seeds, objects: Objects) -> Tensor:
+    """Cross-entropy + L1(box) / (1 + the box's diagonal), summed over scenes. Each object counts alike."""
+    owner = objects.of_point.gather(1, seeds.indices).long()
+    known = owner.clamp(min=0)
+    classes, boxes = objects.classes.gather(1, known), ops.gather_rows(objects.boxes, known)
+    counted = ((owner >= 0) & (classes >= 0)).float()
+    seeds_on_object = counted.new_zeros(objects.classes.shape).scatter_add_(1, known, counted)
+    weights = counted / seeds_on_object.gather(1, known).clamp(min=1)
+
+    error = (seeds.xyz + predicted[..., :3] - boxes[..., :3]).abs() + (
+        predicted[..., 3:6] - boxes[..., 3:]
+    ).abs()
+    box = error.sum(-1) / (1 + boxes[..., 3:].norm(dim=-1))
+    label = F.cross_entropy(
+        predicted[..., 6:].flatten(0, 1), classes.clamp(min=0).flatten(), reduction="none"
+    )
+    return ((weights * (box + label.view_as(box))).sum(1) / weights.sum(1).clamp(min=1)).sum()

@@ -7,16 +7,15 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from mcln_sparse import ops
 from mcln_sparse.backbones.base import Seeds
-from mcln_sparse.models.mcln.batch import Objects, Scenes
+from mcln_sparse.models.mcln.batch import Scenes
 from mcln_sparse.models.mcln.layers import mlp
 from mcln_sparse.models.mcln.superpoint_graph import Shapes, SuperpointGraph, describe_superpoints
 
 EMBEDDING_WIDTH = 32
-PAIR_TERMS = 6
+PAIR_TERMS = 8
 OFF = -20.0
 """The mask logit of a superpoint without points."""
 
@@ -63,20 +62,21 @@ def central_points(scenes: Scenes, centres: Tensor) -> Tensor:
 
 
 class Segmenter(nn.Module):
-    def __init__(self, width: int, dense_width: int, layers: int, classes: int) -> None:
+    def __init__(self, width: int, dense_width: int, layers: int, classes: int, seeds: int) -> None:
         super().__init__()
+        self.seed_count = seeds
         self.graph = SuperpointGraph(width, dense_width, layers)
         self.classify = mlp(width, 2 * width, classes)
         self.as_seed = mlp(width, width, EMBEDDING_WIDTH + PAIR_TERMS + 1)
         self.as_member = nn.Linear(width, EMBEDDING_WIDTH)
 
     def forward(self, scenes: Scenes, backbone: Seeds) -> tuple[Seeds, Segments]:
-        """As many new seeds as the backbone gave, each a superpoint."""
+        """New seeds, each a superpoint, in place of the backbone's."""
         with torch.autocast(scenes.points.device.type, enabled=False):
             shapes = describe_superpoints(scenes)
         features = self.graph(scenes, backbone, shapes)
         classes = self.classify(ops.dropout(features, 0.1, self.training)).float().log_softmax(-1)
-        chosen = likeliest_superpoints(classes.detach(), shapes.sizes, backbone.xyz.shape[1])
+        chosen = likeliest_superpoints(classes.detach(), shapes.sizes, self.seed_count)
         centres = shapes.surfaces[..., :3]
         seeds = Seeds(
             xyz=ops.gather_rows(centres, chosen),
@@ -93,61 +93,32 @@ class Segmenter(nn.Module):
 
 
 @torch.no_grad()
-def pair_terms(shapes: Shapes, classes: Tensor, seeds: Tensor) -> Tensor:
-    """[B, K, 6, S]: evidence on whether each seed and each superpoint lie on one object."""
+def pair_terms(shapes: Shapes, classes: Tensor, seeds: Tensor) -> list[Tensor]:
+    """Eight of [B, K, S], each higher where a seed and a superpoint more likely lie on one object."""
     xyz, normal, colour = shapes.surfaces.split(3, -1)
     own_xyz, own_normal, own_colour = ops.gather_rows(shapes.surfaces, seeds).split(3, -1)
-    distance, roots = torch.cdist(own_xyz, xyz), (classes / 2).exp()
+    distance, rise = torch.cdist(own_xyz, xyz), (own_xyz[..., 2:] - xyz[:, None, :, 2]).abs()
     off_plane = own_normal @ xyz.mT - (own_normal * own_xyz).sum(-1, keepdim=True)
-    terms = [
+    own_reach, reach = ops.gather_rows(shapes.reaches, seeds)[:, :, None], shapes.reaches[:, None]
+    across = (distance.square() - rise.square()).clamp(min=1e-8).sqrt()
+    gap = torch.maximum(across - own_reach[..., 0] - reach[..., 0], rise - own_reach[..., 1] - reach[..., 1])
+    roots = (classes / 2).exp()
+    return [
         -distance,
         -(distance + 0.05).log(),
-        -(own_xyz[..., 2:] - xyz[:, None, :, 2]).abs(),
+        -rise,
+        -(gap.clamp(min=0) + 0.03).log() / 4,
         -(off_plane.abs() + 0.02).log() / 4,
+        (own_normal @ normal.mT).abs() - 1,
         -torch.cdist(own_colour, colour),
         4 * (ops.gather_rows(roots, seeds) @ roots.mT - 1),
     ]
-    return torch.stack(terms, 2)
 
 
-def mask_logits(own: Tensor, members: Tensor, terms: Tensor) -> Tensor:
-    """[B, K, S]. Each seed's `own` [B, K, 39] weighs the `members` [B, S, 32] and the pair's `terms`."""
+def mask_logits(own: Tensor, members: Tensor, terms: list[Tensor]) -> Tensor:
+    """[B, K, S]. Each seed's `own` [B, K, 41] weighs the `members` [B, S, 32] and the pair's `terms`."""
     query, weights, bias = own.split([EMBEDDING_WIDTH, PAIR_TERMS, 1], -1)
-    weighted = ((weights + 1)[:, :, None] @ terms)[:, :, 0]
-    return torch.baddbmm(weighted + bias, query, members.mT, alpha=EMBEDDING_WIDTH**-0.5)
-
-
-def segmentation_losses(segments: Segments, scenes: Scenes, objects: Objects) -> dict[str, Tensor]:
-    """Sums over scenes. Each object counts alike, so that walls do not drown the furniture.
-
-    segment_class: the cross-entropy of each labelled point. segment_mask: Dice and cross-entropy of the
-    mask of each seed, against the object that holds most of that seed.
-    """
-    sizes, count = segments.sizes, objects.classes.shape[1]
-    cells = scenes.superpoints * (count + 1) + objects.of_point + 1
-    votes = sizes.new_zeros(len(sizes), sizes.shape[1] * (count + 1))
-    votes = votes.scatter_add_(1, cells, torch.ones_like(cells, dtype=sizes.dtype)).view(*sizes.shape, -1)[
-        ..., 1:
-    ]
-    areas = votes.sum(1)  # [B, objects]
-    known = (objects.classes >= 0) & (areas > 0)
-    of_class = segments.classes.gather(2, objects.classes.clamp(min=0)[:, None].expand_as(votes))
-    per_object = -(of_class * votes).sum(1) / areas.clamp(min=1)
-    class_loss = (per_object * known).sum(1) / known.sum(1).clamp(min=1)
-
-    held, owner = ops.gather_rows(votes, segments.seeds).max(-1)
-    on_object = (2 * held > sizes.gather(1, segments.seeds)).float()
-    weights = on_object / torch.zeros_like(areas).scatter_add_(1, owner, on_object).gather(1, owner).clamp(
-        min=1
-    )
-    truth = ops.gather_rows((votes / sizes.clamp(min=1)[..., None]).mT, owner)  # [B, K, S]
-    predicted, area = segments.masks.sigmoid(), areas.gather(1, owner)
-    shared, claimed = (
-        ((predicted * truth) @ sizes[..., None])[..., 0],
-        (predicted @ sizes[..., None])[..., 0],
-    )
-    dice = 1 - 2 * shared / (claimed + area + 1)
-    errors = F.binary_cross_entropy_with_logits(segments.masks, truth, reduction="none").sum(-1)
-    per_seed = dice + errors / (truth.sum(-1) + 10) / 2
-    mask_loss = (per_seed * weights).sum(1) / weights.sum(1).clamp(min=1)
-    return {"segment_class": class_loss.sum(), "segment_mask": mask_loss.sum()}
+    logits = torch.baddbmm(bias, query, members.mT, alpha=EMBEDDING_WIDTH**-0.5)
+    for weight, term in zip((weights + 1).split(1, -1), terms, strict=True):
+        logits.addcmul_(weight, term)
+    return logits

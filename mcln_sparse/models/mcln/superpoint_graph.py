@@ -28,6 +28,8 @@ class Shapes(NamedTuple):
     """[B, S]: how many points each has; 0 for batch padding too."""
     surfaces: Tensor
     """[B, S, 9]: the centre in metres, the unit normal of either sign, and the mean colour."""
+    reaches: Tensor
+    """[B, S, 2], metres: about how far each extends from its centre, sideways and upwards."""
     descriptors: Tensor
     """[B, S, 31]. None changes when the scene is mirrored, or turned about the vertical."""
 
@@ -64,7 +66,8 @@ def describe_superpoints(scenes: Scenes) -> Shapes:
         (colour / colour.mean(-1, keepdim=True)).log(),
     ]
     surfaces = torch.cat([means[..., :3], axes[..., 0], means[..., 3:]], -1)
-    return Shapes(sizes, surfaces, torch.cat(descriptors, -1))
+    reaches = (3 * spreads[..., [3, 5]]).sqrt()  # of an even spread with that variance
+    return Shapes(sizes, surfaces, reaches, torch.cat(descriptors, -1))
 
 
 def pair_features(offsets: Tensor, surfaces: Tensor, neighbours: Tensor) -> Tensor:

@@ -1,20 +1,16 @@
-"""3DRefTransformer's losses. Each is a sum in float32, which `combine` divides."""
-
-from collections.abc import Mapping
+"""3DRefTransformer's losses. Each is a sum in float32."""
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from mcln_sparse import processes
+from mcln_sparse.models.loss_term import LossTerm
 from mcln_sparse.models.reftransformer.config import LossConfig, TransformerConfig
 from mcln_sparse.models.reftransformer.examples import TrainingBatch
 from mcln_sparse.models.reftransformer.layers import Mlp
 from mcln_sparse.models.reftransformer.network import Fused
 from mcln_sparse.models.reftransformer.relations import RELATIONS
-
-Term = tuple[Tensor, str]
-"""A sum, and the entry of `TrainingBatch.counts` that it is averaged over."""
 
 
 def classification(logits: Tensor, classes: Tensor) -> Tensor:
@@ -36,21 +32,26 @@ def target_classes(batch: TrainingBatch) -> Tensor:
     return batch.classes[batch.contexts[batch.context_of, batch.targets]]
 
 
-def matching_terms(fused: Fused, batch: TrainingBatch, config: LossConfig, scale: float) -> dict[str, Term]:
+def matching_terms(
+    fused: Fused, batch: TrainingBatch, config: LossConfig, scale: float
+) -> dict[str, LossTerm]:
     """The reference loss, and the contrastive ones, whose negatives come from this batch alone."""
     errors = F.cross_entropy(fused.logits, batch.targets, reduction="none")
-    sums = {"reference": torch.where(batch.added, config.added_reference * errors, errors).sum()}
+    value = torch.where(batch.added, config.added_reference * errors, errors).sum()
+    terms = {"reference": LossTerm(value, 1, per="sentences")}
     targets, classes = fused.objects[torch.arange(len(errors)), batch.targets], target_classes(batch)
     if config.object_to_text:
         negative = classes[:, None] != classes
-        sums["object_to_text"] = contrast(targets, fused.sentences, fused.sentences, negative, scale)
+        value = contrast(targets, fused.sentences, fused.sentences, negative, scale)
+        terms["object_to_text"] = LossTerm(value, config.object_to_text, per="sentences")
     if config.text_to_object:
         members, scans = batch.contexts[batch.context_of], batch.scans[batch.context_of]
         negative = (scans[:, None] != scans)[..., None] & (members >= 0)
         negative &= classes[:, None, None] != batch.classes[members]
         others = fused.objects.flatten(0, 1)
-        sums["text_to_object"] = contrast(fused.sentences, targets, others, negative.flatten(1), scale)
-    return {name: (value, "sentences") for name, value in sums.items()}
+        value = contrast(fused.sentences, targets, others, negative.flatten(1), scale)
+        terms["text_to_object"] = LossTerm(value, config.text_to_object, per="sentences")
+    return terms
 
 
 def anchor_error(predicted: Tensor, batch: TrainingBatch) -> Tensor:
@@ -76,7 +77,7 @@ class AuxiliaryHeads(nn.Module):
 
     def __init__(self, config: TransformerConfig, loss: LossConfig, classes: int) -> None:
         super().__init__()
-        width = config.width
+        width, self.weights = config.width, loss
         self.object_class = self.text_class = self.relations = self.anchors = None
         if loss.object_class:
             self.object_class = Mlp(width, width, 2 * width, classes, dropout=config.object_head_dropout)
@@ -89,30 +90,26 @@ class AuxiliaryHeads(nn.Module):
 
     def forward(
         self, vectors: Tensor, related: Tensor, pooled: Tensor, batch: TrainingBatch
-    ) -> dict[str, Term]:
+    ) -> dict[str, LossTerm]:
         """The object encoder's [O, width], objects in context [C, K, width] and sentences [M, width]."""
         terms = {}
         if self.object_class is not None:
-            terms["object_class"] = classification(self.object_class(vectors), batch.classes), "objects"
+            value = classification(self.object_class(vectors), batch.classes)
+            terms["object_class"] = LossTerm(value, self.weights.object_class, per="objects")
         if self.text_class is not None:
             # A lone sentence has no batch statistics.
             self.text_class.hidden.train(self.training and len(pooled) * processes.count() > 1)
-            terms["text_class"] = classification(self.text_class(pooled), target_classes(batch)), "sentences"
+            value = classification(self.text_class(pooled), target_classes(batch))
+            terms["text_class"] = LossTerm(value, self.weights.text_class, per="sentences")
         if self.relations is not None:
             rows = batch.triples[:, :1] * related.shape[1] + batch.triples[:, 1:3]
             pairs = related.flatten(0, 1).index_select(0, rows.flatten()).view(-1, 2 * related.shape[2])
-            terms["relations"] = classification(self.relations(pairs), batch.triples[:, 3]), "triples"
+            value = classification(self.relations(pairs), batch.triples[:, 3])
+            terms["relations"] = LossTerm(value, self.weights.relations, per="triples")
         return terms
 
-    def anchor_terms(self, fused: Fused, batch: TrainingBatch) -> dict[str, Term]:
+    def anchor_terms(self, fused: Fused, batch: TrainingBatch) -> dict[str, LossTerm]:
         if self.anchors is None:
             return {}
         predicted = self.anchors(fused.objects * fused.objects.shape[2] ** 0.5)
-        return {"anchors": (anchor_error(predicted, batch), "anchored")}
-
-
-def combine(terms: Mapping[str, Term], totals: Mapping[str, float], config: LossConfig) -> dict[str, Tensor]:
-    """Each term's share of its mean over the optimiser step, and their weighted sum as "loss"."""
-    means = {name: value / max(totals[count], 1) for name, (value, count) in terms.items()}
-    others = (getattr(config, name) * mean for name, mean in means.items() if name != "reference")
-    return {"loss": sum(others, means["reference"]), **means}
+        return {"anchors": LossTerm(anchor_error(predicted, batch), self.weights.anchors, per="anchored")}

@@ -7,9 +7,10 @@ import pytest
 import torch
 from torch import nn
 
+from mcln_sparse.models.loss_term import LossTerm, total_loss
 from mcln_sparse.models.reftransformer.config import LossConfig, TransformerConfig
 from mcln_sparse.models.reftransformer.examples import TrainingBatch
-from mcln_sparse.models.reftransformer.losses import AuxiliaryHeads, anchor_error, combine, matching_terms
+from mcln_sparse.models.reftransformer.losses import AuxiliaryHeads, anchor_error, matching_terms
 from mcln_sparse.models.reftransformer.network import Fused
 
 EAST, NORTH, WEST = [1.0, 0.0], [0.0, 1.0], [-1.0, 0.0]
@@ -41,7 +42,7 @@ def error(right, *wrong):
 
 
 def matching(name, batch=BATCH):
-    return matching_terms(FUSED, batch, LossConfig(), scale=2)[name][0].item()
+    return matching_terms(FUSED, batch, LossConfig(), scale=2)[name].value.item()
 
 
 def test_reference():
@@ -87,12 +88,13 @@ def test_anchors_are_found_and_objects_placed_against_them():
 
 
 def test_the_total_weighs_means_over_the_whole_step():
-    counts = {
-        "reference": "sentences",
-        "text_class": "sentences",
-        "object_class": "objects",
-        "relations": "triples",
+    weights = LossConfig(relations=3.3)
+    declared = {
+        "reference": (1, "sentences"),
+        "text_class": (weights.text_class, "sentences"),
+        "object_class": (weights.object_class, "objects"),
+        "relations": (weights.relations, "triples"),
     }
-    terms = {name: (torch.tensor(12.0), count) for name, count in counts.items()}
-    total = combine(terms, {"sentences": 2, "objects": 3, "triples": 4}, LossConfig(relations=3.3))
+    terms = {name: LossTerm(torch.tensor(12.0), *rest) for name, rest in declared.items()}
+    total = total_loss(terms, {"sentences": 2, "objects": 3, "triples": 4})
     assert total["loss"].item() == pytest.approx(6 + 0.5 * 6 + 0.5 * 4 + 3.3 * 3)
