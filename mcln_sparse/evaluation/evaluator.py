@@ -68,6 +68,6 @@ class Evaluation:
         everything = {row: outcome for part in processes.gathered(found) for row, outcome in part.items()}
         return [everything[row] for row in range(len(self.sentences))]
 
-    def headline(self, model: GroundingModel) -> dict[str, float]:
+    def main_metrics(self, model: GroundingModel) -> dict[str, float]:
         protocol = self.validation_protocol
-        return protocol.headline(protocol.summarise(self.outcomes(model, protocol)))
+        return protocol.main_metrics(protocol.summarise(self.outcomes(model, protocol)))

@@ -62,7 +62,7 @@ class F1Protocol(Protocol):
         means = {name: 100 * fmean(f1[name] for f1 in scores) for name in THRESHOLDS}
         return {"count": len(outcomes), "f1": means}
 
-    def headline(self, metrics: Metrics) -> dict[str, float]:
+    def main_metrics(self, metrics: Metrics) -> dict[str, float]:
         overall = {f"f1_{name}": value for name, value in metrics["f1"].items()}
         subsets = {name: subset["f1"]["at25"] for name, subset in metrics["subsets"].items()}
         return overall | subsets | {"score": fmean(overall.values())}

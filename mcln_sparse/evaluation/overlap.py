@@ -65,7 +65,7 @@ class OverlapProtocol(Protocol):
         box, mask = (np.array([o.measures[name] for o in outcomes]) for name in ("box_iou", "mask_iou"))
         return overlap_metrics(box, mask, inclusive=self.name == "official")
 
-    def headline(self, metrics: Metrics) -> dict[str, float]:
+    def main_metrics(self, metrics: Metrics) -> dict[str, float]:
         values = {f"box_{name}": value for name, value in metrics["box"].items()}
         values["miou"] = 100 * metrics["mask"]["miou"]
         score = fmean(values.values())
@@ -118,8 +118,8 @@ class OverlapAndSelectionProtocol(OverlapProtocol):
             )
         return metrics
 
-    def headline(self, metrics: Metrics) -> dict[str, float]:
-        return {"accuracy": metrics["accuracy"]} | super().headline(metrics)
+    def main_metrics(self, metrics: Metrics) -> dict[str, float]:
+        return {"accuracy": metrics["accuracy"]} | super().main_metrics(metrics)
 
     def columns(self, metrics: Metrics) -> dict[str, float]:
         return super().columns(metrics) | {"selection": metrics["accuracy"]}

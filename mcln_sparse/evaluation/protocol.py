@@ -51,7 +51,7 @@ class Protocol(ABC):
         """Of one subset, with its `count`."""
 
     @abstractmethod
-    def headline(self, metrics: Metrics) -> dict[str, float]:
+    def main_metrics(self, metrics: Metrics) -> dict[str, float]:
         """What training logs. The best weights are those with the highest "score"."""
 
     @abstractmethod

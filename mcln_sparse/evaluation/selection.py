@@ -68,7 +68,7 @@ class SelectionProtocol(Protocol):
             metrics |= {name: fmean(by_seed), f"{name}_deviation": deviation, f"{name}_by_seed": by_seed}
         return metrics
 
-    def headline(self, metrics: Metrics) -> dict[str, float]:
+    def main_metrics(self, metrics: Metrics) -> dict[str, float]:
         subsets = {name: subset["accuracy"] for name, subset in metrics["subsets"].items()}
         return {"accuracy": metrics["accuracy"]} | subsets | {"score": metrics["accuracy"]}
 

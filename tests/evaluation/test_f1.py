@@ -73,4 +73,4 @@ def test_f1_is_averaged_over_sentences_and_within_subsets():
         "st_w_d": (100, 0),
         "mt": (87.5, 87.5),
     }
-    assert protocol.headline(metrics)["score"] == pytest.approx(65)
+    assert protocol.main_metrics(metrics)["score"] == pytest.approx(65)

@@ -113,7 +113,7 @@ def test_published_encoders_learn_the_rooms_and_answer_the_same_on_each_load(nam
         run = Run(tmp_path)
         model = run.load_model()
         figures.append(
-            (Evaluation(Store(run.store_path), "rooms", "val", "region").headline(model), answer(model))
+            (Evaluation(Store(run.store_path), "rooms", "val", "region").main_metrics(model), answer(model))
         )
     print(name, figures[0][0])
     assert figures[0] == figures[1]

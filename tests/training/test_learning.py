@@ -44,7 +44,7 @@ def test_a_small_model_overfits_its_training_sentences(config_name, rooms_store,
     optimisation = replace(config.optimisation, epochs=200)
     config = replace(config, model=model, optimisation=optimisation, data=DataConfig(validation_split="none"))
     run = train(config, tmp_path, rooms_store)
-    figures = Evaluation(Store(rooms_store), "scanrefer", "train", "region").headline(run.load_model())
+    figures = Evaluation(Store(rooms_store), "scanrefer", "train", "region").main_metrics(run.load_model())
     print(config_name, figures)
     assert figures["box_acc50"] >= 90 and figures["miou"] >= 90
 
@@ -52,14 +52,14 @@ def test_a_small_model_overfits_its_training_sentences(config_name, rooms_store,
 def test_the_demo_model_reads_its_sentences(demo_run):
     run, rng = Run(demo_run), np.random.default_rng(0)
     evaluation = Evaluation(Store(run.store_path), "rooms", "val", "region")
-    figures = {name: evaluation.headline(run.load_model(precision=name)) for name in ("fp32", "bf16")}
+    figures = {name: evaluation.main_metrics(run.load_model(precision=name)) for name in ("fp32", "bf16")}
 
     texts_of = {}
     for sentence in evaluation.sentences:
         texts_of.setdefault(sentence.scene_id, []).append(sentence.text)
     shuffled = {scene_id: iter(rng.permutation(texts).tolist()) for scene_id, texts in texts_of.items()}
     evaluation.sentences = [replace(row, text=next(shuffled[row.scene_id])) for row in evaluation.sentences]
-    figures["shuffled"] = evaluation.headline(run.load_model())
+    figures["shuffled"] = evaluation.main_metrics(run.load_model())
     print(figures)
     assert figures["fp32"]["box_acc25"] >= 75 and figures["fp32"]["miou"] >= 60
     for name in ("box_acc25", "box_acc50", "miou"):

@@ -114,7 +114,7 @@ def test_five_seeds_give_a_mean_and_a_sample_deviation():
     assert model.texts == {"the chair", "left chair"}
     by_seed = [50, 0, 0, 50, 50]
     assert (metrics["accuracy"], metrics["accuracy_by_seed"]) == (30, by_seed)
-    assert protocol.headline(metrics)["accuracy"] == 30  # the column that `compare` shows
+    assert protocol.main_metrics(metrics)["accuracy"] == 30  # the column that `compare` shows
     assert metrics["accuracy_deviation"] == pytest.approx(stdev(by_seed))
     assert metrics["subsets"]["view-dependent"]["accuracy_in_class_by_seed"] == [0, 100, 100, 0, 0]
     assert [" ".join(line.split()) for line in protocol.table(metrics).splitlines()[3:6]] == [
