@@ -120,5 +120,5 @@ class Comparison:
             model, steps = run.load_model(self.device, self.precision, "last"), read_entries(folder / LOG)
             evaluation = Evaluation(store, config.data.dataset, self.split, model.answers)
             cost = {"epochs": steps[-1]["epoch"], "minutes": sum(step["seconds"] for step in steps) / 60}
-            write_json(saved, evaluation.headline(model) | cost)
+            write_json(saved, evaluation.main_metrics(model) | cost)
         return json.loads(saved.read_bytes())

@@ -98,7 +98,7 @@ class Trainer:
         due = step % (self.batches.per_epoch * self.config.validate_every) == 0 or step == self.final_step
         if self.validation is None or not due or step == progress.validated_step:
             return
-        figures = self.validation.headline(self.model.eval())
+        figures = self.validation.main_metrics(self.model.eval())
         score = figures["score"]
         if self.log:
             self.log.add_validation(step, figures)
