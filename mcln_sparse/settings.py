@@ -1,6 +1,7 @@
 """The base class of all configs, and the ranges that their fields can declare. pydantic checks them."""
 
 import inspect
+from collections.abc import Callable
 from functools import cache
 from typing import Annotated, Any, ClassVar
 
@@ -55,6 +56,5 @@ class Settings:
         return core_schema.with_info_wrap_validator_function(read, schema, ref=ref, serialization=writer)
 
 
-@cache
-def adapter(kind: type) -> TypeAdapter:
-    return TypeAdapter(kind)
+adapter: Callable[[type], TypeAdapter] = cache(TypeAdapter)
+"""pydantic's reader and writer for a class. Building one is slow, so each is kept."""

@@ -1,4 +1,4 @@
-"""Runs pip and its kin with their output in a log file, so that a failure is one short message."""
+"""Runs pip and other tools with their output in a log file, so that a failure is one short message."""
 
 import logging
 import os

@@ -1,4 +1,4 @@
-"""Runs the checks of an installation, each where a crash cannot take the others with it."""
+"""Runs the checks of an installation, so that a crash in one does not stop the others."""
 
 import multiprocessing
 import os

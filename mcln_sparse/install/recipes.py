@@ -1,4 +1,4 @@
-"""The two compiled packages: which source, what is changed in it, and how its setup.py is steered."""
+"""The two compiled packages: which source, what is changed in it, and the options of its setup.py."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field

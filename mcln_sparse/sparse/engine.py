@@ -1,4 +1,4 @@
-"""What a sparse-convolution engine owes the layers above it."""
+"""The interface of a sparse-convolution engine."""
 
 from abc import ABC, abstractmethod
 from typing import Literal, NamedTuple

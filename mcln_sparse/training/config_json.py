@@ -36,7 +36,9 @@ def from_plain(
     try:
         return adapter(kind).validate_python(plain, context=classes or ClassNames())
     except ValidationError as error:
-        raise UserError(f"{source} is not valid:\n  " + "\n  ".join(map(_describe, error.errors()))) from None
+        # A field such as `str | Dataset` also reports that a data set with a bad value is not a string.
+        errors = [each for each in error.errors() if each["loc"][-1:] != ("str",)] or error.errors()
+        raise UserError(f"{source} is not valid:\n  " + "\n  ".join(map(_describe, errors))) from None
 
 
 def checked(config: Config) -> Config:

@@ -12,12 +12,13 @@ from torch import nn
 
 import mcln_sparse
 from mcln_sparse.cli import main
+from mcln_sparse.datasets.custom import CustomDataset
 from mcln_sparse.errors import UserError
 from mcln_sparse.models.mcln.config import LossConfig
 from mcln_sparse.models.mcln.model import MclnConfig
 from mcln_sparse.models.optimisation import StepSchedule
-from mcln_sparse.settings import Settings
-from mcln_sparse.training.config import Config, load_config, override, shipped_configs
+from mcln_sparse.settings import PositiveInt, Settings
+from mcln_sparse.training.config import Config, DataConfig, load_config, override, shipped_configs
 from mcln_sparse.training.config_json import checked, differences, from_plain, to_plain
 from mcln_sparse.training.run import Run
 
@@ -218,6 +219,27 @@ def test_what_a_run_could_not_read_back_is_refused(loss, message):
         checked(Config(model=MclnConfig(loss=loss)))
 
 
+@dataclass(frozen=True, kw_only=True)
+class Notes(CustomDataset):
+    name: str = "notes"
+    limit: PositiveInt = 5
+
+    def read(self, store):
+        return []
+
+
+def test_a_field_can_hold_a_name_or_a_config():
+    config = Config(model=MclnConfig(), data=DataConfig(dataset=Notes(), also_train_on=("nr3d", Notes())))
+    assert checked(config) == config
+    assert checked(override(config, ["--data.dataset.limit", "7"])).data.dataset == Notes(limit=7)
+    assert override(load_config("mcln_pn2"), ["--data.also-train-on", "a", "b"]).data.also_train_on == (
+        "a",
+        "b",
+    )
+    with pytest.raises(UserError, match=r"valid:\n  data.dataset.limit is 0[^\n]*$"):
+        checked(replace(config, data=DataConfig(dataset=Notes(limit=0))))
+
+
 def test_a_list_may_stand_for_a_tuple():
     config = load_config("mcln_pn2")
     listed = replace(config.optimisation, schedule=StepSchedule(milestones=[50, 75]))
@@ -240,7 +262,8 @@ def test_a_new_process_finds_every_config_class_by_its_name():
         *("VoxelObjectsConfig", "StepSchedule", "CosineSchedule", "PlateauSchedule"),
     }
     script = (
-        "from mcln_sparse.settings import Settings; from mcln_sparse.training.config_classes import ClassNames;"
+        "from mcln_sparse.settings import Settings;"
+        "from mcln_sparse.training.config_classes import ClassNames;"
         f"[ClassNames().find(name, Settings) for name in {names}]"
     )
     subprocess.run([sys.executable, "-c", script], check=True)

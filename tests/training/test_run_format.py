@@ -81,6 +81,13 @@ def test_version_1_with_a_users_file_opens_and_then_holds_a_copy(run, tmp_path):
     assert Run(sent, trust_code=True).config.model.backbone.seeds == 64
 
 
+def test_version_2_answers_as_it_did_and_resumes(tmp_path):
+    run = Run(shutil.copytree(FORMATS / "run-v2", tmp_path / "run"), trust_code=True)
+    assert answer(run) == pytest.approx([2.475, 1.6117, -0.3372, 0.4557, 0, 0], abs=1e-3)
+    assert run.config.model.backbone.notes == {1: "one"}
+    resume(run.path, "--trust-code")
+
+
 @pytest.mark.parametrize(
     ("name", "old", "new", "message"),
     [

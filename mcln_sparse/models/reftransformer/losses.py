@@ -24,8 +24,8 @@ def contrast(anchors: Tensor, positives: Tensor, others: Tensor, negative: Tenso
     The vectors have length 1. An anchor without negatives adds 0.
     """
     own = scale * (anchors * positives).sum(1, keepdim=True)
-    rivals = (scale * anchors @ others.T).masked_fill(~negative, -torch.inf)
-    return -torch.cat([own, rivals], 1).log_softmax(1)[:, 0].sum()
+    negatives = (scale * anchors @ others.T).masked_fill(~negative, -torch.inf)
+    return -torch.cat([own, negatives], 1).log_softmax(1)[:, 0].sum()
 
 
 def target_classes(batch: TrainingBatch) -> Tensor:
