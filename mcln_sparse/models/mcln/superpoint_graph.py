@@ -137,20 +137,18 @@ class SuperpointGraph(nn.Module):
         def packed(values: Tensor) -> Tensor:
             return values.flatten(0, 1).index_select(0, rows)
 
-        def graph(xyz: Tensor, xyz_rows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-            """Edges to the nearest of the places `xyz` [B, n, 3], which lie on the rows [B, n]."""
-            nearest = ops.nearest_neighbours(xyz, centres, min(NEIGHBOURS, xyz.shape[1]))[1]
+        def graph(nearest: Tensor, xyz: Tensor, xyz_rows: Tensor) -> tuple[Tensor, Tensor]:
+            """Edges to the `nearest` [B, S, k] of the places `xyz` [B, n, 3], on the rows [B, n]."""
             neighbours = packed(ops.gather_rows(xyz_rows[..., None], nearest))[..., 0]
             offsets = packed(ops.gather_rows(xyz, nearest) - centres[:, :, None])
-            return nearest, neighbours, pair_features(offsets, packed(shapes.surfaces), neighbours)
+            return neighbours, pair_features(offsets, packed(shapes.surfaces), neighbours)
 
-        # An empty superpoint stands in as the scene's largest, so that it leads to no other scene.
-        largest = shapes.sizes.argmax(1, keepdim=True)
-        _, *near = graph(
-            centres.masked_fill(~occupied[..., None], FAR_AWAY),
-            row_of.where(occupied, row_of.gather(1, largest)),
-        )
-        nearest_seeds, *far = graph(seeds.xyz, row_of.gather(1, scenes.superpoints.gather(1, seeds.indices)))
+        places = centres.masked_fill(~occupied[..., None], FAR_AWAY)
+        distances, nearest = ops.nearest_neighbours(places, centres, min(NEIGHBOURS, places.shape[1]))
+        # In a scene with too few superpoints, each fills its spare edges with itself.
+        near = graph(nearest.where(distances < FAR_AWAY, nearest[..., :1]), centres, row_of)
+        nearest_seeds = ops.nearest_neighbours(seeds.xyz, centres, min(NEIGHBOURS, seeds.xyz.shape[1]))[1]
+        far = graph(nearest_seeds, seeds.xyz, row_of.gather(1, scenes.superpoints.gather(1, seeds.indices)))
 
         given = ops.gather_rows(seeds.features, nearest_seeds[..., 0])
         if seeds.dense is not None:
