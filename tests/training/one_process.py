@@ -32,7 +32,7 @@ def measure(run, names):
     evaluation = Evaluation(store, "rooms", "val", "region")
     outcomes = evaluation.outcomes(Run(run).load_model("cpu", "fp32"))
     results["metrics"] = evaluation.protocol.summarise(outcomes)
-    results["boxes"] = [outcome.box.tolist() for outcome in outcomes]
+    results["boxes"] = [outcome.boxes[0].tolist() for outcome in outcomes]
     return results
 
 
