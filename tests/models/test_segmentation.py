@@ -11,7 +11,8 @@ from mcln_sparse.backbones.base import Seeds
 from mcln_sparse.models.mcln.answers import object_scores
 from mcln_sparse.models.mcln.batch import Objects, Scenes
 from mcln_sparse.models.mcln.class_cue import RANK_MARGIN, pointing_loss, ranks
-from mcln_sparse.models.mcln.refinement import follow_mask
+from mcln_sparse.models.mcln.config import AdditionsConfig
+from mcln_sparse.models.mcln.refinement import refine
 from mcln_sparse.models.mcln.segmentation import Segmenter, Segments, likeliest_superpoints
 from mcln_sparse.models.mcln.segmentation_losses import class_loss, count_points, object_mask_loss
 from mcln_sparse.models.mcln.superpoint_graph import describe_superpoints
@@ -112,5 +113,6 @@ def test_the_queries_of_one_object_add_up():
 
 def test_the_box_follows_a_segmented_mask_however_far_off_it_was():
     box, extents = np.array([9.0, 9, 9, 1, 1, 1]), np.array([[0, 0, 1, 1, 1, 2], [1, 0, 1, 1, 1, 2], [0] * 6])
-    assert follow_mask(box, np.ones(3, bool), extents, 1).tolist() == [0.5, 0, 1, 2, 1, 2]
-    assert follow_mask(box, np.zeros(3, bool), extents, 1).tolist() == box.tolist()
+    config = AdditionsConfig(segmentation=1, box_from_mask=1)
+    assert refine(box, np.ones(3, bool), extents, config)[0].tolist() == [0.5, 0, 1, 2, 1, 2]
+    assert refine(box, np.zeros(3, bool), extents, config)[0].tolist() == box.tolist()

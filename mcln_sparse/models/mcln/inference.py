@@ -13,7 +13,7 @@ from mcln_sparse.models.mcln import answers, box_stream
 from mcln_sparse.models.mcln.batch import BoxStream, Scenes, Texts
 from mcln_sparse.models.mcln.config import AdditionsConfig, InputConfig
 from mcln_sparse.models.mcln.network import Network, SceneCode
-from mcln_sparse.models.mcln.refinement import follow_mask, refine
+from mcln_sparse.models.mcln.refinement import refine
 from mcln_sparse.scans.points import object_boxes, point_features, sample_vertices
 from mcln_sparse.structures import Candidate, Scene
 
@@ -92,9 +92,7 @@ def rank_candidates(
         for box, score, mask in zip(*row, strict=True):
             if len(kept) == top_k or score == -np.inf:
                 break
-            if scene.extents is not None and scene.code.segments is not None:
-                box = follow_mask(box, mask, scene.extents, additions.box_from_mask)
-            elif scene.extents is not None:
+            if scene.extents is not None:
                 box, mask = refine(box, mask, scene.extents, additions)
             candidate = Candidate(box=box, score=float(score), mask=mask)
             # Without fusion all queries share the text's mask, which then tells nothing apart.

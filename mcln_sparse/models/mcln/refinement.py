@@ -20,20 +20,17 @@ def refine(
 ) -> tuple[np.ndarray, np.ndarray]:
     """box: [6]. mask: [S] bool. extents: [S, 6], each superpoint's box; zeros if it has no point.
 
-    If the mask outlines no object at the box, one of them is wrong, and both stay as they are.
+    If the mask outlines no object at the box, one of them is wrong, and both stay as they are. A mask from
+    segmentation is surer than the box, so there the whole mask counts, wherever the box is.
     """
-    beyond = np.abs(extents[:, :3] - box[:3]) - box[3:] / 2
-    near = mask & extents.any(1) & (beyond <= MARGIN).all(1)
-    outline = extents[near & (beyond + extents[:, 3:] / 2 <= STRAY_REACH).all(1)]
-    if not len(outline):
+    near = outlined = mask & extents.any(1)
+    if not config.segmentation:
+        beyond = np.abs(extents[:, :3] - box[:3]) - box[3:] / 2
+        near = near & (beyond <= MARGIN).all(1)
+        outlined = near & (beyond + extents[:, 3:] / 2 <= STRAY_REACH).all(1)
+    if not outlined.any():
         return box, mask
-    of_mask = box_around(box_corners(outline).reshape(-1, 3))
-    if ops.box_iou(torch.from_numpy(box), torch.from_numpy(of_mask)) < AGREEMENT:
+    of_mask = box_around(box_corners(extents[outlined]).reshape(-1, 3))
+    if not config.segmentation and ops.box_iou(torch.from_numpy(box), torch.from_numpy(of_mask)) < AGREEMENT:
         return box, mask
     return box + config.box_from_mask * (of_mask - box), near if config.trim_mask else mask
-
-
-def follow_mask(box: np.ndarray, mask: np.ndarray, extents: np.ndarray, share: float) -> np.ndarray:
-    """Move the box, by `share`, to the extent of a mask that is surer than the box, as segmentation's are."""
-    outline = extents[mask & extents.any(1)]
-    return box + share * (box_around(box_corners(outline).reshape(-1, 3)) - box) if len(outline) else box
