@@ -55,7 +55,10 @@ class Subject:
 
     def model(self) -> GroundingModel:
         torch.manual_seed(0)
-        model = self.config().model.build({"class_names": []}).to(choose_device(self.device))
+        config = self.config().model
+        model = config.build(config.read_metadata(Store(self.store), [DATASET])).to(
+            choose_device(self.device)
+        )
         model.precision = self.precision
         return model
 

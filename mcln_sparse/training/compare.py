@@ -6,9 +6,7 @@ import math
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
-from itertools import pairwise
 from pathlib import Path
-from statistics import median
 
 from mcln_sparse.data.rooms import write_rooms
 from mcln_sparse.data.store import Store
@@ -105,7 +103,7 @@ class Comparison:
         for step in batches.load([*range(TRIAL_STEPS)] * 2, JobOptions().workers_for(model.device)):
             train_step.step(step, config.optimisation.schedule.factor(0, config.optimisation.epochs, []))
             ends.append(time.perf_counter())
-        seconds = median(end - start for start, end in pairwise(ends[TRIAL_STEPS - 1 :]))
+        seconds = (ends[-1] - ends[TRIAL_STEPS - 1]) / TRIAL_STEPS
         return 60 / seconds / batches.per_epoch
 
     def score(self, config: Config, folder: Path, store: Store) -> Figures:

@@ -120,7 +120,7 @@ class AdditionsConfig(Settings):
     box_from_mask: Share = 0
     """Share of the answer's box that comes from the extent of its mask."""
     trim_mask: bool = False
-    """Drop the mask's superpoints that lie well outside the box, such as a lookalike's. Not with segmentation."""
+    """Drop the mask's superpoints that lie well outside the box. With segmentation, none does."""
     soft_queries: bool = False
     """Make each query a learnt blend of seeds, as PV-Ground does, instead of one of KPS's best."""
     seed_supervision: NonNegative = 0

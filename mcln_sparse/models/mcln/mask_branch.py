@@ -18,7 +18,7 @@ class Masks:
     """Float32 logits over superpoints, for T chosen queries of each sentence."""
 
     token: Tensor
-    """[M] int64: the token that speaks for the sentence."""
+    """[M] int64: the token whose mask is the text mask."""
     text: Tensor
     """[M, 1, S]."""
     query: Tensor
@@ -36,7 +36,7 @@ class Masks:
 
 
 class MaskLayer(Projections):
-    """Tokens attend to the superpoints that they currently claim."""
+    """Tokens attend to the superpoints in their current masks."""
 
     def __init__(self, config: TransformerConfig) -> None:
         super().__init__(config.width, config.heads, config.mask_dropout)
@@ -53,9 +53,9 @@ class MaskLayer(Projections):
         return self.feed_forward(tokens + self.output(attended.transpose(1, 2).flatten(2))), scores
 
 
-def allowed_superpoints(claims: Tensor, valid: Tensor) -> Tensor:
-    """[M, L, S] bool from mask logits [M, L, S]. A token that claims nothing may look everywhere."""
-    allowed = (claims >= 0) & valid[:, None]
+def allowed_superpoints(mask_logits: Tensor, valid: Tensor) -> Tensor:
+    """[M, L, S] bool from mask logits [M, L, S]. A token with an empty mask attends to all."""
+    allowed = (mask_logits >= 0) & valid[:, None]
     return torch.where(allowed.any(-1, keepdim=True), allowed, valid[:, None])
 
 
@@ -85,7 +85,7 @@ class MaskBranch(nn.Module):
                 allowed = allowed_superpoints(self.norm(tokens) @ superpoints.mT, valid)
             tokens, scores = layer(tokens, superpoints, allowed)
         token = choose_token(scores, texts, valid)
-        speaker = self.norm(ops.gather_rows(tokens, token[:, None]))
-        logits = (torch.cat([speaker, self.embed_queries(queries)], 1) @ superpoints.mT).float()
-        share = None if self.text_share is None else self.text_share(speaker).float().sigmoid()
+        text_query = self.norm(ops.gather_rows(tokens, token[:, None]))
+        logits = (torch.cat([text_query, self.embed_queries(queries)], 1) @ superpoints.mT).float()
+        share = None if self.text_share is None else self.text_share(text_query).float().sigmoid()
         return Masks(token, logits[:, :1], logits[:, 1:], share)

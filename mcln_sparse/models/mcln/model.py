@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
@@ -17,6 +17,7 @@ from mcln_sparse.datasets.base import Dataset
 from mcln_sparse.errors import UserError
 from mcln_sparse.models.base import GroundingModel, Metadata, ModelConfig, ParameterGroup
 from mcln_sparse.models.loss_term import LossTerm, total_loss
+from mcln_sparse.models.mcln import small_sizes
 from mcln_sparse.models.mcln.batch import Texts, TrainingBatch
 from mcln_sparse.models.mcln.box_stream import CLASSES
 from mcln_sparse.models.mcln.config import (
@@ -33,7 +34,7 @@ from mcln_sparse.models.mcln.inference import EncodedScene, encode_scene, rank_c
 from mcln_sparse.models.mcln.network import Network
 from mcln_sparse.models.mcln.objective import Outputs, addition_terms, box_terms, mask_terms, run_network
 from mcln_sparse.models.mcln.pretrained import load_backbone
-from mcln_sparse.models.optimisation import CosineSchedule, Optimisation
+from mcln_sparse.models.optimisation import Optimisation
 from mcln_sparse.settings import NonNegative
 from mcln_sparse.structures import Prediction, Roles, Scene
 from mcln_sparse.text import parse_roles
@@ -94,60 +95,10 @@ class MclnConfig(ModelConfig):
         return MclnExamples(store, datasets, self.examples, self.inputs, tokenizer, self.transformer.queries)
 
     def for_demo(self) -> tuple[Self, Optimisation]:
-        transformer = TransformerConfig(
-            width=64,
-            heads=4,
-            feed_forward=128,
-            encoder_layers=1,
-            decoder_layers=2,
-            mask_layers=1,
-            queries=32,
-            dropout=0,
-            head_dropout=0,
-            mask_dropout=0,
-        )
-        # Prompts and anchors cost more than they teach in a few minutes; KPS is the quickest way to colours.
-        examples = replace(
-            self.examples, sentences_per_scene=8, prompts_per_scene=0, anchor_target=False, resample=True
-        )
-        small = replace(
-            self,
-            backbone=self.backbone.for_demo(),
-            backbone_weights=None,
-            backbone_rate_factor=2,
-            text=replace(self.text, layers=1),
-            inputs=replace(self.inputs, points=4096),
-            transformer=transformer,
-            rsa=replace(self.rsa, radius=0.4),
-            loss=replace(self.loss, kps=200, language=1, published_devices=4),
-            examples=examples,
-        )
-        return small, Optimisation(
-            epochs=4, global_batch=32, micro_batch=32, learning_rate=2e-3, schedule=CosineSchedule()
-        )
+        return small_sizes.for_rooms(self)
 
     def for_laptop(self) -> tuple[Self, Optimisation]:
-        """Real scans are harder to see than built-in rooms, so more of the time goes to the scenes."""
-        small, optimisation = self.for_demo()
-        small = replace(
-            small,
-            backbone_rate_factor=1,
-            inputs=replace(small.inputs, points=8192),
-            transformer=replace(small.transformer, decoder_layers=1, queries=16),
-            rsa=replace(small.rsa, neighbour_rule="nearest"),
-            loss=replace(small.loss, kps=50),
-            examples=replace(small.examples, sentences_per_scene=2, lighting=0.2, scaling=0.1),
-        )
-        return small, replace(
-            optimisation,
-            optimiser="muon",
-            epochs=7,
-            global_batch=16,
-            micro_batch=16,
-            learning_rate=8e-3,
-            weight_decay=0.05,
-            validate_every=4,
-        )
+        return small_sizes.for_real_scans(self)
 
 
 class Mcln(GroundingModel):

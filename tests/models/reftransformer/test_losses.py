@@ -75,9 +75,9 @@ def test_each_head_reads_its_own_input_and_labels():
     vectors, pooled = torch.tensor([EAST, EAST, WEST]), torch.tensor([EAST, NORTH, NORTH])
     related = torch.tensor([[[1.0, 2.0], [3.0, 4.0]], [[9.0, 9.0], [9.0, 9.0]]])
     terms = heads(vectors, related, pooled, BATCH)
-    assert terms["object_class"][0].item() == pytest.approx(error(1, 0) + error(0, 1) + error(-1, 0))
-    assert terms["text_class"][0].item() == pytest.approx(2 * error(1, 0) + error(0, 1))
-    assert terms["relations"][0].item() == pytest.approx(error(3, 1, 2, 4) + error(2, 3, 4, 1))
+    assert terms["object_class"].value.item() == pytest.approx(error(1, 0) + error(0, 1) + error(-1, 0))
+    assert terms["text_class"].value.item() == pytest.approx(2 * error(1, 0) + error(0, 1))
+    assert terms["relations"].value.item() == pytest.approx(error(3, 1, 2, 4) + error(2, 3, 4, 1))
 
 
 def test_anchors_are_found_and_objects_placed_against_them():
