@@ -14,8 +14,14 @@ def tiny_config(name="mcln_pn2", dropout=0.1, box_stream="none", **changes):
     )  # fmt: skip
     inputs = InputConfig(points=1024, box_stream=box_stream)
     examples = ExamplesConfig(prompts_per_scene=4, resample=True)
+    additions = replace(config.model.additions, class_dropout=dropout)
     model = replace(
-        config.model, transformer=transformer, inputs=inputs, examples=examples, loss=LossConfig()
+        config.model,
+        transformer=transformer,
+        inputs=inputs,
+        examples=examples,
+        loss=LossConfig(),
+        additions=additions,
     )
     return replace(
         config,

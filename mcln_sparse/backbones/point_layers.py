@@ -33,7 +33,7 @@ def point_mlp(widths: Sequence[int]) -> nn.Sequential:
 
 
 class SetAbstraction(nn.Module):
-    """Describes the ball round each centre: an MLP on [offset, features] of its points, then their maximum.
+    """For the ball around each centre: an MLP on [offset, features] of its points, then their maximum.
 
     Offsets are in radii, or in metres if `scale_offsets` is off.
     """

@@ -26,7 +26,7 @@ class PointNet2Config(BackboneConfig):
     radii: tuple[Positive, ...] = (0.2, 0.4, 0.8, 1.2)
     """Metres."""
     neighbours: tuple[PositiveInt, ...] = (64, 32, 16, 16)
-    """Points taken from the ball round each centre."""
+    """Points taken from the ball around each centre."""
     hidden_widths: tuple[PositiveInt, ...] = (64, 128, 128, 128)
     output_widths: tuple[PositiveInt, ...] = (128, 256, 256, 256)
     hidden_layers: NonNegativeInt = 2

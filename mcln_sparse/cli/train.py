@@ -5,7 +5,7 @@ Any config field can be overridden, as in --optimisation.learning-rate 1e-4; --f
 
 import argparse
 import os
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -62,8 +62,8 @@ def run(args: argparse.Namespace) -> None:
         config, out = stored.config, stored.path
         store = args.data or stored_store(stored)
     else:
-        config, store = named_config(args, start_from), chosen_store(args)
-        out = Path("runs") / (Path(args.config).stem + "_demo" * args.demo)
+        out = args.out or Path("runs") / (Path(args.config).stem + "_demo" * args.demo)
+        config, store = as_begun(named_config(args, start_from), args.config, out), chosen_store(args)
     config = override(apply_shortcuts(config, args), ["--help"] if args.fields else args.overrides)
     out = args.out or out
     options = JobOptions(
@@ -95,6 +95,21 @@ def named_config(args: argparse.Namespace, start_from: "Run | None") -> "Config"
     if start_from is None or not is_shipped(args.config):
         return config
     return replace(config, model=adapt_shipped_model(written.model, start_from.config.model, config.model))
+
+
+def as_begun(config: "Config", name: str, out: Path) -> "Config":
+    """The command that began a run resumes it, even if its shipped config has changed since."""
+    from mcln_sparse.models.mcln.model import MclnConfig
+    from mcln_sparse.training.config import is_shipped
+    from mcln_sparse.training.run import Run, is_run
+    from mcln_sparse.training.run_format import EARLIER_ADDITIONS
+
+    earlier = EARLIER_ADDITIONS.get(Path(name).stem)
+    if earlier and is_shipped(name) and is_run(out) and isinstance(config.model, MclnConfig):
+        stored = Run(out).read_settings()["model"].get("additions", {})
+        if stored and asdict(earlier) | stored == asdict(earlier):
+            return replace(config, model=replace(config.model, additions=earlier))
+    return config
 
 
 def stored_store(stored: "Run") -> Path | None:

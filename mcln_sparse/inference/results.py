@@ -93,7 +93,7 @@ def sample_views(model: GroundingModel, store: Store, outcomes: Sequence[Outcome
 
 
 def truth(scene: Scene, outcome: Outcome) -> Candidate | None:
-    """Several targets are drawn as one mask, with one box round them all."""
+    """Several targets are drawn as one mask, with one box around them all."""
     if scene.instances is None or not (mask := np.isin(scene.instances, outcome.sentence.object_ids)).any():
         return None
     return Candidate(box=box_around(scene.xyz[mask]), score=1.0, mask=mask)

@@ -52,6 +52,10 @@ class GroundingModel(nn.Module, ABC):
     def initialise(self, loaded: Collection[str] = ()) -> None:
         """Load the pretrained weights that a new run starts from. --init then replaces the keys `loaded`."""
 
+    def foreign_weights(self, settings: Mapping[str, Any]) -> tuple[str, ...]:
+        """Prefixes of the weights that mean something else in a run whose model had these `settings`."""
+        return ()
+
     def class_rows(self) -> dict[str, int]:
         """The state-dict keys that have one row for each of `class_names`, and the row of the first class.
 
@@ -83,13 +87,17 @@ class GroundingModel(nn.Module, ABC):
     def predict(self, encoded: Any, texts: Sequence[str], top_k: int = 1) -> list[Prediction]:
         """Answer each text, as typed, with up to `top_k` distinct candidates."""
 
+    def predict_independently(self, encoded: Any, texts: Sequence[str], top_k: int) -> list[Prediction]:
+        """Like `predict`, with scores that can all be high or all be low. They need not sum to 1."""
+        return self.predict(encoded, texts, top_k)
+
     def predict_all(self, encoded: Any, texts: Sequence[str]) -> list[Prediction]:
         """Every object that fits each text, so perhaps none: the distinct candidates above `MIN_SCORE`."""
-        predictions = self.predict(encoded, texts, FEW_ANSWERS)
+        predictions = self.predict_independently(encoded, texts, FEW_ANSWERS)
         # Each candidate costs a mask, so only the texts that may have more are asked for more.
         rows = [row for row, found in enumerate(predictions) if found.candidates[-1].score > MIN_SCORE]
         for row, found in zip(
-            rows, self.predict(encoded, [texts[i] for i in rows], MAX_ANSWERS), strict=True
+            rows, self.predict_independently(encoded, [texts[i] for i in rows], MAX_ANSWERS), strict=True
         ):
             predictions[row] = found
         return [

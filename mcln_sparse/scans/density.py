@@ -13,9 +13,9 @@ _CELL = 0.2
 
 class Density(NamedTuple):
     spacing: float
-    """The distance between neighbours round the median point."""
+    """The distance between neighbours around the median point."""
     crowding: float
-    """Points a square metre round the average point, so that a dense patch raises it sharply."""
+    """Points a square metre around the average point, so that a dense patch raises it sharply."""
 
 
 def measure_density(xyz: np.ndarray) -> Density:

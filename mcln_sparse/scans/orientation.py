@@ -93,7 +93,7 @@ def _room_axes(normals: np.ndarray) -> np.ndarray:
     if not len(flat):
         return np.eye(3)
     trials = flat[:: len(flat) // 200 + 1]
-    first = _settle(flat, trials[_most_parallel(flat, trials, _PARALLEL)])
+    first = _refine_direction(flat, trials[_most_parallel(flat, trials, _PARALLEL)])
     second = _wall_normal(flat, first)
     return np.array([first, second, np.cross(first, second)])
 
@@ -116,7 +116,7 @@ def _most_parallel(directions: np.ndarray, trials: np.ndarray, least_cosine: flo
     return int(np.argmax(votes))
 
 
-def _settle(normals: np.ndarray, direction: np.ndarray) -> np.ndarray:
+def _refine_direction(normals: np.ndarray, direction: np.ndarray) -> np.ndarray:
     for _ in range(3):
         agreement = normals @ direction
         direction = (np.sign(agreement) * (np.abs(agreement) > _PARALLEL)) @ normals

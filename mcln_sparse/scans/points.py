@@ -19,7 +19,7 @@ def point_features(xyz: np.ndarray, rgb: np.ndarray) -> np.ndarray:
 
 
 def box_around(xyz: np.ndarray) -> np.ndarray:
-    """[..., 6] boxes round points [..., n, 3]."""
+    """[..., 6] boxes around points [..., n, 3]."""
     low, high = xyz.min(axis=-2), xyz.max(axis=-2)
     return np.concatenate([(low + high) / 2, high - low], axis=-1)
 

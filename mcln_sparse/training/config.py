@@ -15,6 +15,7 @@ from mcln_sparse.errors import UserError
 from mcln_sparse.models.base import ModelConfig
 from mcln_sparse.models.optimisation import Optimisation
 from mcln_sparse.settings import NonNegativeInt, PositiveInt, Settings
+from mcln_sparse.training.user_code import importable
 
 CONFIG_MODULE_PREFIX = "mcln_config_"
 _MODULE_NUMBERS = itertools.count()
@@ -94,7 +95,8 @@ def run_config_file(path: Path) -> ModuleType:
         raise UserError(f"{path} is not a Python file. A config is a .py file that defines `config`.")
     sys.modules[name] = module = importlib.util.module_from_spec(spec)
     try:
-        spec.loader.exec_module(module)
+        with importable(path.parent):
+            spec.loader.exec_module(module)
     except Exception as error:
         lines = [f.lineno for f in traceback.extract_tb(error.__traceback__) if f.filename == spec.origin]
         place = f"{path}, line {lines[-1]}" if lines else path

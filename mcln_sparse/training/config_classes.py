@@ -4,16 +4,14 @@ A class of this package has its bare name, so it can move to another module. A u
 "file.py:Name" or "module:Name". The user's code is imported only if the user trusts it.
 """
 
-import ast
 import importlib
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
 
 from mcln_sparse.errors import UserError
 from mcln_sparse.training.config import CONFIG_MODULE_PREFIX, run_config_file
+from mcln_sparse.training.user_code import importable
 
 PACKAGE = "mcln_sparse."
 MODULES_WITH_CONFIGS = ("backbones.voxel_unet", "models.mcln.model", "models.reftransformer.model")
@@ -75,18 +73,13 @@ class ClassNames:
             raise UserError(f"This run uses {source}, which is missing. Copy it into {self.code_folder}.")
         try:
             if source not in self._modules:
-                with _importable(self.code_folder):
+                with importable(self.code_folder):
                     self._modules[source] = run_config_file(file) if file else importlib.import_module(source)
             return getattr(self._modules[source], class_name)
         except (ImportError, AttributeError) as error:
             raise UserError(
                 f"This run uses {class_name} from {source}, which cannot be found: {error}"
             ) from error
-
-
-def same_code(first: Path, second: Path) -> bool:
-    """Whether two Python files differ only in comments and layout."""
-    return len({ast.dump(ast.parse(path.read_bytes())) for path in (first, second)}) == 1
 
 
 def _package_class(name: str, base: type) -> type:
@@ -103,12 +96,3 @@ def _package_class(name: str, base: type) -> type:
 def _module_file(module: object) -> Path:
     # Reading an attribute of a lazy module could import much more.
     return Path(getattr(module, "__dict__", {}).get("__file__") or "")
-
-
-@contextmanager
-def _importable(folder: Path) -> Iterator[None]:
-    sys.path.insert(0, entry := str(folder.resolve()))
-    try:
-        yield
-    finally:
-        sys.path.remove(entry)

@@ -12,6 +12,15 @@ from mcln_sparse.text.encoder import TextEncoderConfig
 from mcln_sparse.training.config import Config, DataConfig
 
 _PUBLISHED = MclnConfig(text=TextEncoderConfig(dropout=True), examples=ExamplesConfig(sentences_per_scene=1))
+_REFERIT3D = {
+    "nr3d": (LossConfig(language=1), 240, StepSchedule(milestones=(150,))),
+    "sr3d": (
+        LossConfig(language=1, role_mix=(0.625, 0.125, 0.125, 0.125), published_devices=2),
+        140,
+        StepSchedule(milestones=(30, 40)),
+    ),
+}
+"""MCLN's loss, epochs and schedule."""
 _REFTRANSFORMER_OPTIMISATION = Optimisation(
     epochs=60,
     global_batch=16,
@@ -35,8 +44,8 @@ def scanrefer(*, two_stage: bool = True, **changes: Any) -> Config:
     return Config(model=replace(model, **changes))
 
 
-def referit3d(dataset: str, loss: LossConfig, epochs: int, milestones: tuple[int, ...]) -> Config:
-    schedule = StepSchedule(milestones=milestones)
+def referit3d(dataset: Literal["nr3d", "sr3d"]) -> Config:
+    loss, epochs, schedule = _REFERIT3D[dataset]
     return Config(
         model=replace(_PUBLISHED, inputs=InputConfig(box_stream="butd_cls"), loss=loss),
         data=DataConfig(dataset=dataset),

@@ -5,10 +5,15 @@ from pathlib import Path
 from typing import Any
 
 from mcln_sparse.models.base import Metadata
+from mcln_sparse.models.mcln.config import AdditionsConfig
 from mcln_sparse.scans.alignment import SceneStatistics
 from mcln_sparse.settings import CLASS_KEY, NonNegativeInt, PositiveInt
 
 FORMAT_VERSION = 2
+EARLIER_ADDITIONS = {
+    "mcln_sparse_plus": AdditionsConfig(seed_supervision=3, anchor_cue=1, box_from_mask=1, trim_mask=True)
+}
+"""What shipped configs held in release 0.1.0. A run that began with these keeps them."""
 
 
 @dataclass(frozen=True)
@@ -49,6 +54,6 @@ def config_from_version_1(plain: Any, code_folder: Path) -> Any:
         if source.endswith(".py") and (code_folder / Path(source).name).exists():
             source = Path(source).name
         plain[CLASS_KEY] = name if source.startswith("mcln_sparse.") else f"{source}:{name}"
-    if plain.get(CLASS_KEY) == "MclnConfig" and plain.get("text", {}).get("layers") == 12:
-        plain["text"]["layers"] = None  # 12 was the default, and meant all layers
+    if "rsa" in plain and plain.get("text", {}).get("layers") == 12:
+        plain["text"]["layers"] = None  # in MCLN, 12 was the default and meant all layers
     return plain

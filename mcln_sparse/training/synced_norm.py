@@ -37,7 +37,9 @@ class SyncedBatchNorm(nn.BatchNorm1d):
             self.running_mean.lerp_(mean.float(), self.momentum)
             self.running_var.lerp_((variance * count / (count - 1).clamp(min=1)).float(), self.momentum)
             self.get_buffer("num_batches_tracked").add_(1)
-        normed = (x - mean) * (variance + self.eps).rsqrt() * self.weight + self.bias
+        normed = (x - mean) * (variance + self.eps).rsqrt()
+        if self.affine:
+            normed = normed * self.weight + self.bias
         return normed.movedim(-1, 1).to(input.dtype)
 
 

@@ -17,7 +17,7 @@ from mcln_sparse.models.base import GroundingModel, Metadata, Precision
 from mcln_sparse.scans.alignment import SceneStatistics, measure_scenes
 from mcln_sparse.training.checkpoint import STATE, Progress, load_checkpoint
 from mcln_sparse.training.config import Config
-from mcln_sparse.training.config_classes import UntrustedCodeError, same_code
+from mcln_sparse.training.config_classes import UntrustedCodeError
 from mcln_sparse.training.config_json import checked, differences, from_plain, to_plain
 from mcln_sparse.training.devices import choose_device, choose_precision
 from mcln_sparse.training.loading import StepBatches
@@ -25,6 +25,7 @@ from mcln_sparse.training.loop import JobOptions, Trainer
 from mcln_sparse.training.run import CODE, DEMO_STORE, Run, exclusive, is_run
 from mcln_sparse.training.run_format import FORMAT_VERSION
 from mcln_sparse.training.step import TrainStep
+from mcln_sparse.training.user_code import same_code
 from mcln_sparse.training.warm_start import origin_of, warm_start
 
 logger = logging.getLogger(__name__)

@@ -39,11 +39,15 @@ def _adapt(shipped: Any, trained: Any, sized: Any, small: Any) -> Any:
         return sized
     changes = {}
     for field in fields(shipped):
-        wanted, *others = (getattr(config, field.name) for config in (shipped, trained, sized, small))
+        wanted, old, asked, shrunk = (getattr(each, field.name) for each in (shipped, trained, sized, small))
+        # A setting that the laptop size changes may be a size, so a run that changed it keeps its value.
+        is_named = wanted != field.default and (wanted == shrunk or old == field.default)
+        # The engine belongs to the machine, and the backbone's rate to the optimiser that --demo chose.
+        belongs_to_job = field.name == "engine" or (field.name == "backbone_rate_factor" and asked != wanted)
         if is_dataclass(wanted):
-            changes[field.name] = _adapt(wanted, *others)
-        elif wanted != field.default and wanted == getattr(small, field.name):
-            changes[field.name] = wanted
+            changes[field.name] = _adapt(wanted, old, asked, shrunk)
+        elif is_named or belongs_to_job:
+            changes[field.name] = asked
     return replace(trained, **changes)
 
 
@@ -52,7 +56,8 @@ def warm_start(model: GroundingModel, run: Run) -> None:
     path, own = run.weights_path(), model.state_dict()
     saved = read_tensors(path)
     rows = _class_rows(model, saved, run.metadata["class_names"])
-    shared = (saved.keys() & own.keys()) - rows.keys()
+    foreign = model.foreign_weights(run.read_settings()["model"])
+    shared = {key for key in saved.keys() & own.keys() - rows.keys() if not key.startswith(foreign)}
     reshaped = {_layer(key) for key in shared if saved[key].shape != own[key].shape}
     whole = {key for key in shared if _layer(key) not in reshaped}
     loaded = whole | {key for key in rows if _layer(key) not in reshaped}
@@ -69,13 +74,17 @@ def warm_start(model: GroundingModel, run: Run) -> None:
         if key in whole:
             own[key].copy_(saved[key])
         else:
-            own[key][list(rows[key])] = saved[key][list(rows[key].values())]
+            own[key][list(rows[key])] = saved[key][list(rows[key].values())].to(own[key])
 
     logger.info("Loaded %d of the model's %d tensors from %s.", len(loaded), len(own), path)
     known = len(set(model.class_names) & set(run.metadata["class_names"]))
     for title, keys, among in (
         (f"Matched by class name ({known} of {len(model.class_names)} classes)", loaded - whole, own),
-        ("Not loaded, because they are new or have another shape", own.keys() - loaded, own),
+        (
+            "Not loaded, because they are new, have another shape or belong to another text encoder",
+            own.keys() - loaded,
+            own,
+        ),
         ("In the run, but not in this model", saved.keys() - own.keys(), saved),
     ):
         if keys:

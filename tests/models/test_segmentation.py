@@ -35,7 +35,7 @@ def test_a_superpoints_shape_is_that_of_its_points():
     assert shapes.sizes[0, 3] == len(own)
     np.testing.assert_allclose(shapes.surfaces[0, 3, [0, 1, 2, 6, 7, 8]], own.mean(0), atol=1e-5)
     assert abs(shapes.surfaces[0, 3, 3:6].numpy() @ normal) == pytest.approx(1, abs=1e-4)
-    assert shapes.reaches[0, 3, 1].item() == pytest.approx(3**0.5 * own[:, 2].std(), rel=1e-3)
+    assert shapes.half_extents[0, 3, 1].item() == pytest.approx(3**0.5 * own[:, 2].std(), rel=1e-3)
 
 
 @given(st.integers(0, 1000), st.floats(0, 360), st.sampled_from([-1, 1]))
@@ -54,7 +54,7 @@ def test_descriptors_ignore_a_turn_a_mirror_and_a_level_shift(seed, degrees, mir
 @pytest.mark.parametrize("count", [1, 3, 20])
 def test_a_scenes_segments_do_not_depend_on_its_batch(count):
     torch.manual_seed(0)
-    segmenter = Segmenter(width=16, dense_width=0, layers=2, classes=4, seeds=8).eval()
+    segmenter = Segmenter(width=16, dense_width=0, classes=4, seeds=8, config=AdditionsConfig()).eval()
 
     def segment(*scenes):
         stacked = Scenes.stack(*zip(*scenes, strict=True), None)

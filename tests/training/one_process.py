@@ -24,7 +24,7 @@ def measure(run, names):
             model=replace(config.model, examples=replace(config.model.examples, sentences_per_scene=2)),
         )
         torch.manual_seed(0)
-        model = config.model.build({"class_names": []})
+        model = config.model.build({"class_names": store.vocabulary.names})
         batches = StepBatches(config.model.training_examples(store, ["rooms"], {}), config.optimisation, 0)
         loss = TrainStep(model, config.optimisation).accumulate(batches.step(0))["loss"]
         gradients = {key: parameter.grad.clone() for key, parameter in model.named_parameters()}

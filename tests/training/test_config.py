@@ -14,7 +14,7 @@ import mcln_sparse
 from mcln_sparse.cli import main
 from mcln_sparse.datasets.custom import CustomDataset
 from mcln_sparse.errors import UserError
-from mcln_sparse.models.mcln.config import LossConfig
+from mcln_sparse.models.mcln.config import LossConfig, TransformerConfig
 from mcln_sparse.models.mcln.model import MclnConfig
 from mcln_sparse.models.optimisation import StepSchedule
 from mcln_sparse.settings import PositiveInt, Settings
@@ -130,11 +130,10 @@ config = tiny_config(loss=MyLoss())
 """
 
 
-def test_a_moved_run_holds_all_that_it_needs(train_command, tmp_path, monkeypatch, capsys):
+def test_a_moved_run_holds_all_that_it_needs(train_command, tmp_path, capsys):
     (source := tmp_path / "source").mkdir()
     (source / "mine.py").write_text(OWN_SETTINGS)
     (source / "my_defaults.py").write_text("WEIGHTS = {3: (0.5, 2.0)}")
-    monkeypatch.syspath_prepend(source)
     _, _, *options = train_command(tmp_path / "run", "--steps", 1, "--model.loss.extra", 2)
     command = ["train", str(source / "mine.py"), *options]
     assert main(command) == 0
@@ -267,3 +266,31 @@ def test_a_new_process_finds_every_config_class_by_its_name():
         f"[ClassNames().find(name, Settings) for name in {names}]"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_two_configs_each_get_the_module_beside_them(tmp_path):
+    for seed in (1, 2):
+        (folder := tmp_path / str(seed)).mkdir()
+        (folder / "my_seed.py").write_text(f"SEED = {seed}")
+        (folder / "mine.py").write_text(
+            "import dataclasses, my_seed, tests.tiny\n"
+            "config = dataclasses.replace(tests.tiny.config, seed=my_seed.SEED)"
+        )
+        assert load_config(str(folder / "mine.py")).seed == seed
+
+
+def test_the_laptop_size_keeps_a_subclass_of_the_transformers_config():
+    wider = dataclass(frozen=True, kw_only=True)(type("Gated", (TransformerConfig,), {}))
+    assert type(MclnConfig(transformer=wider()).for_laptop()[0].transformer) is wider
+
+
+def test_a_run_of_the_released_plus_config_resumes_by_its_command(tmp_path):
+    small = "--demo --rooms.train 1 --rooms.tune 1 --rooms.val 1 --batch-size 2 --precision fp32"
+    released = {"segmentation": 0, "class-cue": 0, "seed-supervision": 3, "trim-mask": True}
+    additions = [
+        str(word) for name, value in released.items() for word in (f"--model.additions.{name}", value)
+    ]
+    command = ["train", "configs/mcln_sparse_plus.py", *small.split(), "--out", str(tmp_path), "--steps"]
+    assert main([*command, "1", *additions]) == 0
+    assert main([*command, "2"]) == 0
+    assert Run(tmp_path).config.model.additions.seed_supervision == 3

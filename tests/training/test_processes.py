@@ -49,7 +49,8 @@ def one_thread():
 
 @pytest.mark.parametrize("count", [2, pytest.param(3, marks=pytest.mark.slow)])
 def test_several_processes_compute_what_one_does(tiny_run, tmp_path, one_thread, count):
-    names = ["mcln_pn2", "mcln_sparse", *["mcln_minkowski"] * bool(find_spec("MinkowskiEngine"))]
+    names = ["mcln_pn2", "mcln_sparse", "mcln_sparse_plus"]
+    names += ["mcln_minkowski"] * bool(find_spec("MinkowskiEngine"))
     (job,) = torchrun(
         1, count, Path(__file__).with_name("one_process.py"), tiny_run, tmp_path / "out.pt", *names
     )

@@ -98,3 +98,19 @@ def test_fine_tuning_takes_the_class_names_of_the_new_store(train_command, tiny_
     (start / "run.json").write_text((start / "run.json").read_text().replace('"bed"', '"cot"'))
     assert main(train_command(tmp_path / "tuned", "--init", start, "--steps", 1)) == 0
     assert Run(tmp_path / "tuned").metadata == Run(tiny_run).metadata != Run(start).metadata
+
+
+def test_a_shipped_recipe_keeps_its_loss_its_engine_and_its_rates():
+    plain = load_config("mcln_pn2").model
+    model = adapted("paper/sr3d", plain)
+    assert (model.loss.published_devices, model.examples.sentences_per_scene) == (2, 1)
+    assert adapted("mcln_sparse", load_config("mcln_minkowski").model).backbone.engine == "builtin"
+    small = plain.for_laptop()[0]
+    assert adapt_shipped_model(plain, plain, small).backbone_rate_factor == small.backbone_rate_factor
+
+
+def test_a_fine_tuned_text_encoder_is_not_loaded_into_another(tiny_run):
+    run = Run(tiny_run)
+    model, settings = run.load_model(), run.read_settings()["model"]
+    assert model.foreign_weights(settings) == ()
+    assert model.foreign_weights(settings | {"text": {"name": "bert"}}) == ("text_model.",)

@@ -48,8 +48,10 @@ def describe_room(items: list[Item], boxes: np.ndarray, rng: Random) -> list[Des
 
     `boxes` is [items, 6].
     """
-    facts = _Facts(items, boxes)
-    options = {target: facts.options(target) for target, item in enumerate(items) if item.name in FURNITURE}
+    geometry = _RoomGeometry(items, boxes)
+    options = {
+        target: geometry.options(target) for target, item in enumerate(items) if item.name in FURNITURE
+    }
     if not all(options.values()):
         return None
     descriptions = []
@@ -58,7 +60,9 @@ def describe_room(items: list[Item], boxes: np.ndarray, rng: Random) -> list[Des
         for place, target in enumerate(rng.sample(targets, len(targets))):
             for description in _varied(options[target], len(range(place, count, len(targets))), rng):
                 if description.relation is None and rng.random() < 0.5:
-                    description = description._replace(relation=rng.choice(facts.asides(target) or [None]))
+                    description = description._replace(
+                        relation=rng.choice(geometry.extra_relations(target) or [None])
+                    )
                 descriptions.append(description)
     return rng.sample(descriptions, len(descriptions))
 
@@ -72,7 +76,7 @@ def _varied(options: list[Description], count: int, rng: Random) -> Iterator[Des
     return (rng.choice(groups[draw % len(groups)]) for draw in range(count))
 
 
-class _Facts:
+class _RoomGeometry:
     def __init__(self, items: list[Item], boxes: np.ndarray) -> None:
         self.items = items
         centres, sizes = boxes[:, :3].astype(float), boxes[:, 3:].astype(float)
@@ -114,7 +118,7 @@ class _Facts:
         ]
         return by_size if lookalikes else [Description(target, ATTRIBUTE_DECIDES, True)] * 3 + by_size
 
-    def asides(self, target: int) -> list[Relation | None]:
+    def extra_relations(self, target: int) -> list[Relation | None]:
         """True remarks on where the target is, for sentences that do not need them."""
         return [
             relation for relation in self._relations(target, ()) if relation.name in ("next to", "between")

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from mcln_sparse.models.mcln.encoder import Context
 from mcln_sparse.models.mcln.layers import mlp, summarise
+from mcln_sparse.models.mcln.losses import equal_shares
 
 CUES = 3
 TYPICAL_DISTANCE = 2.0
@@ -52,7 +53,5 @@ def anchor_loss(logits: Tensor, seed_objects: Tensor, anchors: Tensor) -> Tensor
     y gives each of the `anchors` [M, objects] bool an equal share, which its seeds split evenly.
     """
     known = seed_objects.clamp(min=0).long()
-    on_anchor = (anchors.gather(1, known) & (seed_objects >= 0)).float()
-    seeds_on_object = on_anchor.new_zeros(anchors.shape).scatter_add_(1, known, on_anchor)
-    wanted = on_anchor / seeds_on_object.gather(1, known).clamp(min=1)
-    return -(wanted / wanted.sum(1, keepdim=True).clamp(min=1) * logits.log_softmax(-1)).sum()
+    wanted = equal_shares(anchors.gather(1, known) & (seed_objects >= 0), known, anchors.shape[1])
+    return -(wanted * logits.log_softmax(-1)).sum()

@@ -29,7 +29,7 @@ def object_scores(logits: Tensor, masks: Tensor) -> Tensor:
     """
     shares = logits.softmax(-1)
     pooled = (masks.sigmoid() @ shares[..., None])[..., 0]
-    return pooled * (shares / shares.amax(-1, keepdim=True)) ** 0.25  # of one object's queries, the surest
+    return pooled * (shares / shares.amax(-1, keepdim=True)) ** 0.25  # prefers an object's best query
 
 
 def distinct_best(scores: Tensor, boxes: Tensor, count: int) -> tuple[Tensor, Tensor]:

@@ -19,7 +19,7 @@ from mcln_sparse.structures import ROLE_NAMES
 NOUNS = [ROLE_NAMES.index("main"), ROLE_NAMES.index("other")]
 RANKS = 8
 RANK_MARGIN = 0.15
-"""Metres by which a rival must lead to count half."""
+"""Metres. Two seeds whose keys differ by less have the same rank."""
 
 
 def ranks(keys: Tensor, shares: Tensor) -> Tensor:

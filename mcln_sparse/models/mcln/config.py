@@ -120,7 +120,7 @@ class AdditionsConfig(Settings):
     box_from_mask: Share = 0
     """Share of the answer's box that comes from the extent of its mask."""
     trim_mask: bool = False
-    """Drop the mask's superpoints that lie well outside the box. With segmentation, none does."""
+    """Drop the mask's superpoints that lie well outside the box. It has no effect with segmentation."""
     soft_queries: bool = False
     """Make each query a learnt blend of seeds, as PV-Ground does, instead of one of KPS's best."""
     seed_supervision: NonNegative = 0
@@ -129,8 +129,10 @@ class AdditionsConfig(Settings):
     """Weight of a loss that finds what the target is related to. Seeds are told their distance to it."""
     segmentation: NonNegative = 0
     """Weight of losses that give each superpoint a class and an object. The likeliest become the seeds."""
-    graph_layers: NonNegativeInt = 4
+    graph_layers: PositiveInt = 4
     """Of the network over the superpoints that `segmentation` adds."""
+    class_dropout: BelowOne = 0.1
+    """Before its classifier."""
     class_cue: NonNegative = 0
     """Weight of losses that find the class that the sentence names, and the target within that class."""
 

@@ -60,8 +60,12 @@ def rank_candidates(
     additions: AdditionsConfig,
     top_k: int,
     filtered: bool,
+    one_target: bool,
 ) -> list[list[Candidate]]:
-    """features: [M, L or more, C]. role_maps: [5, tokens] each. `filtered` applies `keep_near_given`."""
+    """features: [M, L or more, C]. role_maps: [5, tokens] each. `filtered` applies `keep_near_given`.
+
+    The class cue's scores are shares of one target. Without `one_target`, MCLN's own are used.
+    """
     length = texts.words.shape[1]
     roles = stack_padded([maps.T for maps in role_maps]).mT.to(features.device)
     roles = torch.nn.functional.pad(roles, (0, length - roles.shape[2]))
@@ -70,7 +74,7 @@ def rank_candidates(
     output = network.box_branch(context, all_heads=False)
     boxes = torch.cat([output.boxes[-1, ..., :3], output.boxes[-1, ..., 3:].clamp(min=0)], -1)
     with torch.autocast(features.device.type, enabled=False):
-        if output.target_logits is None or (segments := scene.code.segments) is None:
+        if not one_target or output.target_logits is None or (segments := scene.code.segments) is None:
             scores = answers.query_scores(output.similarities()[-1], roles, texts.counted)
         else:
             among_seeds = segments.masks[0][:, segments.seeds[0]]

@@ -32,6 +32,14 @@ def mask_dice(logits: Tensor, truth: Tensor, valid: Tensor) -> Tensor:
     return 1 - (2 * (predicted * truth).sum(1) + 1) / (predicted.sum(1) + truth.sum(1) + 1)
 
 
+def equal_shares(counted: Tensor, owners: Tensor, objects: int) -> Tensor:
+    """[B, K] weights of the `counted` seeds. They sum to 1, shared equally among their `owners`."""
+    weights = counted.float()
+    per_object = weights.new_zeros(len(weights), objects).scatter_add_(1, owners, weights)
+    weights = weights / per_object.gather(1, owners).clamp(min=1)
+    return weights / weights.sum(1, keepdim=True).clamp(min=1)
+
+
 def kps_loss(logits: Tensor, seed_xyz: Tensor, seed_objects: Tensor, targets: Targets) -> Tensor:
     """Keypoint sampling (KPS): the mean focal loss over the seeds. logits, seed_objects: [M, K].
 

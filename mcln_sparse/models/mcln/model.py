@@ -4,7 +4,7 @@ import logging
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
@@ -32,14 +32,21 @@ from mcln_sparse.models.mcln.config import (
 from mcln_sparse.models.mcln.examples import MclnExamples
 from mcln_sparse.models.mcln.inference import EncodedScene, encode_scene, rank_candidates
 from mcln_sparse.models.mcln.network import Network
-from mcln_sparse.models.mcln.objective import Outputs, addition_terms, box_terms, mask_terms, run_network
+from mcln_sparse.models.mcln.objective import (
+    Outputs,
+    addition_terms,
+    box_terms,
+    mask_terms,
+    role_terms,
+    run_network,
+)
 from mcln_sparse.models.mcln.pretrained import load_backbone
 from mcln_sparse.models.optimisation import Optimisation
 from mcln_sparse.settings import NonNegative
 from mcln_sparse.structures import Prediction, Roles, Scene
 from mcln_sparse.text import parse_roles
 from mcln_sparse.text.encoder import TextEncoder, TextEncoderConfig
-from mcln_sparse.text.roles.head import ROLE_HEAD_RATE, RoleHead, decode_roles, role_loss
+from mcln_sparse.text.roles.head import ROLE_HEAD_RATE, RoleHead, decode_roles
 from mcln_sparse.text.tokens import Tokenizer, Tokens
 
 logger = logging.getLogger(__name__)
@@ -148,6 +155,13 @@ class Mcln(GroundingModel):
                 self.class_names
             )
 
+    def foreign_weights(self, settings: Mapping[str, Any]) -> tuple[str, ...]:
+        old, new = settings.get("text", {}).get("name"), self.config.text.name
+        if old == new:
+            return ()
+        logger.info("The text encoder was %s and is now %s. Layers that read it must adapt.", old, new)
+        return ("text_model.",)  # BERT's and RoBERTa's layers have the same names and shapes
+
     def class_rows(self) -> dict[str, int]:
         network, first_rows = self.network, dict[nn.Module, int]()
         if network.encoder.box_embedding is not None:
@@ -186,14 +200,8 @@ class Mcln(GroundingModel):
         text = self.text_encoder.encode_for_training(
             batch.texts.ids, batch.recurring, self.config.inputs.pad_token
         )
-        terms = self.loss_terms(run_network(self.network, batch, text, self.autocast()), batch)
-        if self.role_head is not None:
-            labelled = (batch.role_rows, slice(batch.role_length))
-            words, roles = batch.texts.words[labelled], batch.roles[batch.role_rows, :, : batch.role_length]
-            logits = self.role_head(text[labelled].detach(), words)  # roles must not train the encoder
-            per_sentence = role_loss(logits, roles, words) * roles.flatten(1).any(1)
-            terms["roles"] = LossTerm(per_sentence.sum(), 1, per="sentences")
-        return total_loss(terms, totals)
+        outputs = run_network(self.network, batch, text, self.autocast())
+        return total_loss(self.loss_terms(outputs, batch), totals)
 
     def loss_terms(self, outputs: Outputs, batch: TrainingBatch) -> dict[str, LossTerm]:
         """Override this to add, change or drop a term. It runs in float32."""
@@ -202,6 +210,7 @@ class Mcln(GroundingModel):
             box_terms(outputs, batch, config.loss)
             | mask_terms(outputs, batch, config.loss, config.asa)
             | addition_terms(outputs, batch, config.additions)
+            | (role_terms(outputs, batch, self.role_head) if self.role_head else {})
         )
 
     @torch.no_grad()
@@ -210,14 +219,24 @@ class Mcln(GroundingModel):
             return encode_scene(self.network, scene, self.config.inputs, self.config.additions, self.device)
 
     def predict(self, encoded: EncodedScene, texts: Sequence[str], top_k: int = 1) -> list[Prediction]:
-        return self.answer(encoded, texts, top_k, filtered=False)
+        return self.answer(encoded, texts, top_k)
+
+    def predict_independently(
+        self, encoded: EncodedScene, texts: Sequence[str], top_k: int
+    ) -> list[Prediction]:
+        return self.answer(encoded, texts, top_k, one_target=False)
 
     def predict_as_published(self, encoded: EncodedScene, texts: Sequence[str]) -> list[Prediction]:
         return self.answer(encoded, texts, 1, filtered=self.config.inputs.box_stream == "butd_cls")
 
     @torch.no_grad()
     def answer(
-        self, scene: EncodedScene, texts: Sequence[str], top_k: int, filtered: bool
+        self,
+        scene: EncodedScene,
+        texts: Sequence[str],
+        top_k: int,
+        filtered: bool = False,
+        one_target: bool = True,
     ) -> list[Prediction]:
         tokens = [self.tokenizer.encode(text) for text in texts]
         by_length = sorted(range(len(tokens)), key=lambda i: len(tokens[i].ids))  # to pad little
@@ -235,7 +254,7 @@ class Mcln(GroundingModel):
                 for part in (slice(at, at + size) for at in range(0, len(rows), size)):
                     inputs = (self.stack(chunk[part]), features[part], maps[part])
                     ranked += rank_candidates(
-                        self.network, scene, *inputs, self.config.additions, top_k, filtered
+                        self.network, scene, *inputs, self.config.additions, top_k, filtered, one_target
                     )
                 for row, candidates, its_roles in zip(rows, ranked, roles, strict=True):
                     predictions[row] = Prediction(candidates=candidates, roles=its_roles)

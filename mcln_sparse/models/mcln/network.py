@@ -57,7 +57,7 @@ class Network(nn.Module):
         self.mask_branch = MaskBranch(config, fusion)
         self.seed_head = SeedHead(config.width) if additions.seed_supervision else None
         self.anchor_cue = AnchorCue(config.width) if additions.anchor_cue else None
-        sizes = (config.width, backbone.dense_width, additions.graph_layers, classes, seeds)
+        sizes = (config.width, backbone.dense_width, classes, seeds, additions)
         self.segmenter = Segmenter(*sizes) if additions.segmentation else None
         self.class_cue = ClassCue(config.width, text_width, classes) if additions.class_cue else None
 

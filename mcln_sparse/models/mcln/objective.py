@@ -20,12 +20,15 @@ from mcln_sparse.models.mcln.matcher import match
 from mcln_sparse.models.mcln.network import Network, SceneCode
 from mcln_sparse.models.mcln.seed_supervision import seed_loss
 from mcln_sparse.models.mcln.segmentation_losses import class_loss, count_points, object_mask_loss
+from mcln_sparse.text.roles.head import RoleHead, role_loss
 
 
 @dataclass(frozen=True)
 class Outputs:
     """All that the network computes for a batch of M sentences with n targets, in H heads."""
 
+    text: Tensor
+    """[M, L, text width], from the text encoder."""
     scenes: SceneCode
     context: Context
     """The encoder's seeds and tokens."""
@@ -58,7 +61,7 @@ def run_network(network: Network, batch: TrainingBatch, text: Tensor, autocast: 
         masks = network.masks(scenes, context, decoder, chosen)
     matched_queries = decoder.queries[targets.sentence, matches[-1]].float()
     seed_objects = batch.objects.of_point.gather(1, scenes.seeds.indices)[texts.scene]
-    return Outputs(scenes, context, decoder, positions, matches, matched_queries, masks, seed_objects)
+    return Outputs(text, scenes, context, decoder, positions, matches, matched_queries, masks, seed_objects)
 
 
 def box_terms(outputs: Outputs, batch: TrainingBatch, config: LossConfig) -> dict[str, LossTerm]:
@@ -104,6 +107,14 @@ def mask_terms(
         values = alignment_dice(text, truth, superpoints, targets.sentence, scene, asa)
         terms["align_dice"] = term(values, config.alignment[1])
     return terms
+
+
+def role_terms(outputs: Outputs, batch: TrainingBatch, head: RoleHead) -> dict[str, LossTerm]:
+    labelled = (batch.role_rows, slice(batch.role_length))
+    words, roles = batch.texts.words[labelled], batch.roles[batch.role_rows, :, : batch.role_length]
+    logits = head(outputs.text[labelled].detach(), words)  # roles must not train the text encoder
+    per_sentence = role_loss(logits, roles, words) * roles.flatten(1).any(1)
+    return {"roles": LossTerm(per_sentence.sum(), 1, per="sentences")}
 
 
 def addition_terms(outputs: Outputs, batch: TrainingBatch, config: AdditionsConfig) -> dict[str, LossTerm]:

@@ -8,6 +8,7 @@ from mcln_sparse.backbones.base import Seeds
 from mcln_sparse.models.mcln.batch import Objects
 from mcln_sparse.models.mcln.box_stream import CLASSES
 from mcln_sparse.models.mcln.layers import mlp
+from mcln_sparse.models.mcln.losses import equal_shares
 
 
 class SeedHead(nn.Module):
@@ -27,9 +28,7 @@ def seed_loss(predicted: Tensor, seeds: Seeds, objects: Objects) -> Tensor:
     owner = objects.of_point.gather(1, seeds.indices).long()
     known = owner.clamp(min=0)
     classes, boxes = objects.classes.gather(1, known), ops.gather_rows(objects.boxes, known)
-    counted = ((owner >= 0) & (classes >= 0)).float()
-    seeds_on_object = counted.new_zeros(objects.classes.shape).scatter_add_(1, known, counted)
-    weights = counted / seeds_on_object.gather(1, known).clamp(min=1)
+    weights = equal_shares((owner >= 0) & (classes >= 0), known, objects.classes.shape[1])
 
     error = (seeds.xyz + predicted[..., :3] - boxes[..., :3]).abs() + (
         predicted[..., 3:6] - boxes[..., 3:]
@@ -38,4 +37,4 @@ def seed_loss(predicted: Tensor, seeds: Seeds, objects: Objects) -> Tensor:
     label = F.cross_entropy(
         predicted[..., 6:].flatten(0, 1), classes.clamp(min=0).flatten(), reduction="none"
     )
-    return ((weights * (box + label.view_as(box))).sum(1) / weights.sum(1).clamp(min=1)).sum()
+    return (weights * (box + label.view_as(box))).sum()

@@ -1,4 +1,4 @@
-"""Segment the scene before any sentence is read: a class for each superpoint, and a mask round each seed.
+"""Segment the scene before a sentence is read: a class for each superpoint, and a mask for each seed.
 
 MCLN learns from one object a sentence. This learns from every labelled point.
 """
@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from mcln_sparse import ops
 from mcln_sparse.backbones.base import Seeds
 from mcln_sparse.models.mcln.batch import Scenes
+from mcln_sparse.models.mcln.config import AdditionsConfig
 from mcln_sparse.models.mcln.layers import mlp
 from mcln_sparse.models.mcln.superpoint_graph import Shapes, SuperpointGraph, describe_superpoints
 
@@ -41,7 +42,8 @@ class Segments:
 def likeliest_superpoints(classes: Tensor, sizes: Tensor, count: int) -> Tensor:
     """[B, count] int64: those with the largest share of some class. With too few, the list starts again.
 
-    A cup holds most of its class and a patch of wall little, so small things get seeds first.
+    Superpoint s has the share p(c | s) √size(s) / Σ_t p(c | t) √size(t) of class c. So an object that is
+    alone in its class comes before one of many pieces of wall.
     """
     occupied = sizes > 0
     shares = (classes + 0.5 * sizes.log()[..., None]).log_softmax(1).amax(-1)
@@ -62,10 +64,12 @@ def central_points(scenes: Scenes, centres: Tensor) -> Tensor:
 
 
 class Segmenter(nn.Module):
-    def __init__(self, width: int, dense_width: int, layers: int, classes: int, seeds: int) -> None:
+    def __init__(
+        self, width: int, dense_width: int, classes: int, seeds: int, config: AdditionsConfig
+    ) -> None:
         super().__init__()
-        self.seed_count = seeds
-        self.graph = SuperpointGraph(width, dense_width, layers)
+        self.seed_count, self.dropout = seeds, config.class_dropout
+        self.graph = SuperpointGraph(width, dense_width, config.graph_layers)
         self.classify = mlp(width, 2 * width, classes)
         self.as_seed = mlp(width, width, EMBEDDING_WIDTH + PAIR_TERMS + 1)
         self.as_member = nn.Linear(width, EMBEDDING_WIDTH)
@@ -75,7 +79,7 @@ class Segmenter(nn.Module):
         with torch.autocast(scenes.points.device.type, enabled=False):
             shapes = describe_superpoints(scenes)
         features = self.graph(scenes, backbone, shapes)
-        classes = self.classify(ops.dropout(features, 0.1, self.training)).float().log_softmax(-1)
+        classes = self.classify(ops.dropout(features, self.dropout, self.training)).float().log_softmax(-1)
         chosen = likeliest_superpoints(classes.detach(), shapes.sizes, self.seed_count)
         centres = shapes.surfaces[..., :3]
         seeds = Seeds(
@@ -99,9 +103,9 @@ def pair_terms(shapes: Shapes, classes: Tensor, seeds: Tensor) -> list[Tensor]:
     own_xyz, own_normal, own_colour = ops.gather_rows(shapes.surfaces, seeds).split(3, -1)
     distance, rise = torch.cdist(own_xyz, xyz), (own_xyz[..., 2:] - xyz[:, None, :, 2]).abs()
     off_plane = own_normal @ xyz.mT - (own_normal * own_xyz).sum(-1, keepdim=True)
-    own_reach, reach = ops.gather_rows(shapes.reaches, seeds)[:, :, None], shapes.reaches[:, None]
+    own_half, half = ops.gather_rows(shapes.half_extents, seeds)[:, :, None], shapes.half_extents[:, None]
     across = (distance.square() - rise.square()).clamp(min=1e-8).sqrt()
-    gap = torch.maximum(across - own_reach[..., 0] - reach[..., 0], rise - own_reach[..., 1] - reach[..., 1])
+    gap = torch.maximum(across - own_half[..., 0] - half[..., 0], rise - own_half[..., 1] - half[..., 1])
     roots = (classes / 2).exp()
     return [
         -distance,

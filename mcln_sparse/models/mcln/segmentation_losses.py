@@ -1,11 +1,11 @@
-"""The losses of `Segmenter`, summed over scenes. Each object counts alike, so walls do not drown cups."""
+"""The losses of `Segmenter`, summed over scenes. Each object has the same weight, whatever its size."""
 
-import torch
 from torch import Tensor
 from torch.nn import functional as F
 
 from mcln_sparse import ops
 from mcln_sparse.models.mcln.batch import Objects, Scenes
+from mcln_sparse.models.mcln.losses import equal_shares
 from mcln_sparse.models.mcln.segmentation import Segments
 
 POSITIVE_WEIGHT = 3.0
@@ -37,9 +37,7 @@ def object_mask_loss(segments: Segments, counts: Tensor) -> Tensor:
     """
     sizes, areas = segments.sizes, counts.sum(1)
     held, owner = ops.gather_rows(counts, segments.seeds).max(-1)
-    on_object = (2 * held > sizes.gather(1, segments.seeds)).float()
-    seeds_on_object = torch.zeros_like(areas).scatter_add_(1, owner, on_object)
-    weights = on_object / seeds_on_object.gather(1, owner).clamp(min=1)
+    weights = equal_shares(2 * held > sizes.gather(1, segments.seeds), owner, areas.shape[1])
 
     truth = ops.gather_rows((counts / sizes.clamp(min=1)[..., None]).mT, owner)  # [B, K, S]
     predicted = segments.masks.sigmoid()
@@ -49,4 +47,4 @@ def object_mask_loss(segments: Segments, counts: Tensor) -> Tensor:
         segments.masks, truth, pos_weight=truth.new_full((), POSITIVE_WEIGHT), reduction="none"
     )
     per_seed = dice + errors.sum(-1) / (2 * truth.sum(-1) + 20)
-    return ((per_seed * weights).sum(1) / weights.sum(1).clamp(min=1)).sum()
+    return (per_seed * weights).sum()

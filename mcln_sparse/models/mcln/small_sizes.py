@@ -3,7 +3,6 @@
 from dataclasses import replace
 from typing import TYPE_CHECKING, TypeVar
 
-from mcln_sparse.models.mcln.config import TransformerConfig
 from mcln_sparse.models.optimisation import CosineSchedule, Optimisation
 
 if TYPE_CHECKING:
@@ -13,7 +12,8 @@ Config = TypeVar("Config", bound="MclnConfig")
 
 
 def for_rooms(config: Config) -> tuple[Config, Optimisation]:
-    transformer = TransformerConfig(
+    transformer = replace(
+        config.transformer,
         width=64,
         heads=4,
         feed_forward=128,

@@ -28,7 +28,7 @@ class Shapes(NamedTuple):
     """[B, S]: how many points each has; 0 for batch padding too."""
     surfaces: Tensor
     """[B, S, 9]: the centre in metres, the unit normal of either sign, and the mean colour."""
-    reaches: Tensor
+    half_extents: Tensor
     """[B, S, 2], metres: about how far each extends from its centre, sideways and upwards."""
     descriptors: Tensor
     """[B, S, 31]. None changes when the scene is mirrored, or turned about the vertical."""
@@ -43,9 +43,9 @@ def describe_superpoints(scenes: Scenes) -> Shapes:
     moments = pool(products, scenes)  # xx, yy, zz, rr, gg, bb, xy, yz, zx
     variances, axes = torch.linalg.eigh(moments[..., [0, 6, 8, 6, 1, 7, 8, 7, 2]].unflatten(-1, (3, 3)))
     xx, yy, zz, xy = moments[..., [0, 1, 2, 6]].unbind(-1)
-    middle, swing = (xx + yy) / 2, torch.hypot((xx - yy) / 2, xy)
+    middle, half_gap = (xx + yy) / 2, torch.hypot((xx - yy) / 2, xy)
     spreads = torch.cat(
-        [variances, torch.stack([middle + swing, middle - swing, zz], -1), moments[..., 3:6]], -1
+        [variances, torch.stack([middle + half_gap, middle - half_gap, zz], -1), moments[..., 3:6]], -1
     )
 
     zeros = torch.zeros_like(zz)
@@ -66,12 +66,15 @@ def describe_superpoints(scenes: Scenes) -> Shapes:
         (colour / colour.mean(-1, keepdim=True)).log(),
     ]
     surfaces = torch.cat([means[..., :3], axes[..., 0], means[..., 3:]], -1)
-    reaches = (3 * spreads[..., [3, 5]]).sqrt()  # of an even spread with that variance
-    return Shapes(sizes, surfaces, reaches, torch.cat(descriptors, -1))
+    half_extents = (3 * spreads[..., [3, 5]]).sqrt()  # of an even spread with that variance
+    return Shapes(sizes, surfaces, half_extents, torch.cat(descriptors, -1))
 
 
 def pair_features(offsets: Tensor, surfaces: Tensor, neighbours: Tensor) -> Tensor:
-    """[T, k, 8]: how the `neighbours` [T, k], at `offsets` [T, k, 3] metres, lie to the `surfaces` [T, 9]."""
+    """[T, k, 8]: the relative geometry and colour of `surfaces` [T, 9] and their `neighbours` [T, k].
+
+    offsets: [T, k, 3], metres.
+    """
     others = ops.gather_rows(surfaces[None], neighbours[None]).squeeze(0)
     # Channels first: sums over three contiguous planes are much faster than over a last axis of three.
     offset, other = offsets.permute(2, 0, 1).contiguous(), others.permute(2, 0, 1).contiguous()

@@ -16,7 +16,7 @@ class Objects:
     ids: np.ndarray
     """[K] int64, ascending."""
     boxes: np.ndarray
-    """[K, 6] float32, round all of an object's vertices."""
+    """[K, 6] float32, around all of an object's vertices."""
     xyz: np.ndarray
     """[K, N, 3] float32, in the frame of the boxes and in random order."""
     rgb: np.ndarray

@@ -67,7 +67,7 @@ def _totals(partials: Pointer, chunks: int, padded: int, channel: int) -> tuple[
 
 
 @kernel
-def _settle_affine(
+def _finalise_affine(
     _begin: int, _end: int, affine: Pointer, partials: Pointer, chunks: int, rows: int, width: int,
     weight: Pointer, bias: Pointer, means: Pointer, variances: Pointer, batches: Pointer,
     momentum: float, eps: float,
@@ -141,7 +141,7 @@ def _sum_gradients(
 
 
 @kernel
-def _settle_gradients(
+def _finalise_gradients(
     _begin: int, _end: int, d_weight: Pointer, d_bias: Pointer, partials: Pointer, affine: Pointer,
     chunks: int, share: float, width: int,
 ) -> None:  # fmt: skip
@@ -202,7 +202,7 @@ class BatchNormRelu(torch.autograd.Function):
             partials = weight.new_empty(chunks, 2, affine.shape[1])
             _sum_moments(chunks, partials, affine, x, rows, chunk_rows, width)
         running: tuple = norm.running_mean, norm.running_var, norm.num_batches_tracked, norm.momentum
-        _settle_affine(1, affine, partials, chunks, rows, width, weight, bias, *running, norm.eps)
+        _finalise_affine(1, affine, partials, chunks, rows, width, weight, bias, *running, norm.eps)
         picked, slots = x, x.new_empty(0, dtype=torch.int32)
         if pool:
             picked = x.new_empty(*x.shape[:-2], width)
@@ -224,7 +224,7 @@ class BatchNormRelu(torch.autograd.Function):
         partials = affine.new_empty(chunks, 2, affine.shape[1])
         dx, d_weight, d_bias = torch.empty_like(x), affine.new_empty(width), affine.new_empty(width)
         _sum_gradients(chunks, partials, upstream, picked, affine, rows, chunk_rows, width)
-        _settle_gradients(1, d_weight, d_bias, partials, affine, chunks, ctx.share, width)
+        _finalise_gradients(1, d_weight, d_bias, partials, affine, chunks, ctx.share, width)
         grain = ELEMENTS_A_THREAD // (group * width) + 1
         _spread_gradients(rows, dx, upstream, x, picked, slots, affine, partials, group, width, grain=grain)
         return dx, d_weight, d_bias, None, None

@@ -67,7 +67,7 @@ def _operand(context: Any, builder: ir.IRBuilder, value: ir.Value, kind: types.T
     return value
 
 
-def teach(function: Callable, result: Any, emit: Callable, *patterns: tuple) -> None:
+def register_lowering(function: Callable, result: Any, emit: Callable, *patterns: tuple) -> None:
     """Have numba compile calls of `function` as `emit(builder, *arguments)`.
 
     `result` is a numba type, or maps the arguments' types to one (to None if they are not ours).
@@ -93,10 +93,10 @@ def teach(function: Callable, result: Any, emit: Callable, *patterns: tuple) -> 
 
 
 def primitive(result: Any) -> Callable[[Callable], Any]:
-    """Decorate `emit(builder, ...)`: kernels then call it without the builder. See `teach`."""
+    """Decorate `emit(builder, ...)`: kernels then call it without the builder. See `register_lowering`."""
 
     def register(emit: Callable) -> Callable:
-        teach(emit, result, emit)
+        register_lowering(emit, result, emit)
         return emit
 
     return register

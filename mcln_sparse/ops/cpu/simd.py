@@ -31,9 +31,9 @@ from mcln_sparse.ops.cpu.lowering import (
     call,
     lanes_of,
     primitive,
+    register_lowering,
     shuffle,
     spread,
-    teach,
 )
 
 Vector = Any
@@ -50,13 +50,15 @@ def _vectors(builder: IRBuilder, *values: ir.Value) -> list[ir.Value]:
     return [spread(builder, value, element) for value in values]
 
 
-def _teach_operator(function: Callable, result: Callable, on_floats: str, on_words: str, *how: str) -> None:
+def _register_operator(
+    function: Callable, result: Callable, on_floats: str, on_words: str, *how: str
+) -> None:
     def emit(builder: IRBuilder, left: ir.Value, right: ir.Value) -> ir.Value:
         left, right = _vectors(builder, left, right)
         return getattr(builder, on_floats if left.type.element == F32 else on_words)(*how, left, right)
 
     scalar, vector = types.Number, VectorType
-    teach(function, result, emit, (vector, vector), (vector, scalar), (scalar, vector))
+    register_lowering(function, result, emit, (vector, vector), (vector, scalar), (scalar, vector))
 
 
 for _name, _instructions in {
@@ -71,16 +73,16 @@ for _name, _instructions in {
     "rshift": ("", "lshr"),
 }.items():
     for _form in (f"__{_name}__", f"__i{_name}__"):
-        _teach_operator(getattr(operator, _form), _vector_among, *_instructions)
+        _register_operator(getattr(operator, _form), _vector_among, *_instructions)
 for _name, _symbol in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "=="}.items():
-    _teach_operator(
+    _register_operator(
         getattr(operator, _name),
         lambda *kinds: FLAGS if _vector_among(*kinds) else None,
         "fcmp_ordered",
         "icmp_unsigned",
         _symbol,
     )
-teach(
+register_lowering(
     operator.add,
     lambda pointer, _: pointer if isinstance(pointer, types.CPointer) else None,
     lambda builder, pointer, elements: pointer.moved(builder, elements).value,
