@@ -37,7 +37,10 @@ def build_parser() -> argparse.ArgumentParser:
         command = subparsers.add_parser(name, help=summary, description=module.__doc__, allow_abbrev=False)
         module.add_arguments(command)
         command.add_argument(
-            "--plain-torch", action="store_true", help=f"run no custom kernel; the same as {PLAIN_TORCH}=1"
+            "--plain-torch",
+            action="store_true",
+            help="run the network's operators without custom kernels; the plain numba loops that prepare a "
+            f"scan still run. The same as {PLAIN_TORCH}=1",
         )
         command.set_defaults(_run=module.run)
     return parser

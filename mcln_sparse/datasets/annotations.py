@@ -46,21 +46,32 @@ def _read(path: Path) -> bytes:
 
 
 def convert_rows(
-    path: Path, rows: Iterable[tuple[int, Any]], convert: Callable[[Any], Sentence]
+    path: Path,
+    rows: Iterable[tuple[int, Any]],
+    convert: Callable[[Any], Sentence],
+    salvage: Callable[[Any], Sentence] | None = None,
 ) -> list[Sentence]:
-    """The sentences of the sound rows, in their order. `convert` raises `ValueError` for a faulty row."""
-    sentences, faults, ends_badly = [], [], False
+    """The sentences of the sound rows, in their order. `convert` raises `ValueError` for a faulty row.
+
+    With `salvage` no row is left out: it reads the faulty ones, and if it fails too the file is refused.
+    """
+    sentences, faults, count, is_broken, ends_badly = [], [], 0, False, False
     for number, row in rows:
+        count += 1
         try:
             sentences.append(convert(row))
             ends_badly = False
         except ValueError as fault:
             faults.append(f"row {number}: {fault}")
             ends_badly = isinstance(fault, _ShortRowError)
+            try:
+                sentences += [salvage(row)] if salvage else []
+            except ValueError:
+                is_broken = True
     # A table that ends within a row was cut short, and may have lost any number of others.
-    if faults and (ends_badly or not row_faults.are_few(len(faults), len(faults) + len(sentences))):
+    if faults and (is_broken or ends_badly or not row_faults.are_few(len(faults), count)):
         raise row_faults.refusal(path, faults)
-    row_faults.report(path, faults, "left out")
+    row_faults.report(path, faults, "kept, though faulty" if salvage else "left out")
     return sentences
 
 

@@ -10,6 +10,7 @@ from typing import ClassVar, Literal
 import numpy as np
 
 from mcln_sparse.data.store import Store
+from mcln_sparse.datasets.source import UNLABELLED
 from mcln_sparse.datasets.subsets import (
     count_distractors,
     is_view_dependent,
@@ -39,6 +40,8 @@ class Dataset(Settings, ABC):
 
     name: str
     """As in `evaluate --dataset NAME`. It is also part of the results folder's name."""
+    placeholder_label: ClassVar[str | None] = UNLABELLED
+    """Targets with this label are in no subset that goes by class."""
 
     def __post_init__(self) -> None:
         if not re.fullmatch(_NAME, self.name):
@@ -74,7 +77,13 @@ class Dataset(Settings, ABC):
     ) -> list[tuple[str, ...]]:
         """The subsets of each sentence. It is given all sentences of one scan, and its `labels`."""
         return [
-            standard_subsets(row, labels, count_distractors(row, labels), tokens_of(row))
+            standard_subsets(
+                row,
+                labels,
+                count_distractors(row, labels),
+                tokens_of(row),
+                placeholder=self.placeholder_label,
+            )
             if len(row.object_ids) == 1
             else row.subsets or (target_count_subset(row),)
             for row in sentences
@@ -114,6 +123,7 @@ class Benchmark(StoredDataset):
     """Of the source, in lower case, in the order in which they are searched. "." is the source itself."""
     follows_scannet_splits: ClassVar[bool] = True
     """Whether no scan of its validation or test split is one of ScanNet's training scans."""
+    placeholder_label = None  # ScanNet has a true label "object"
 
     @abstractmethod
     def owns_file(self, name: str) -> bool:

@@ -6,10 +6,12 @@ from functools import cached_property
 
 import numpy as np
 
+from mcln_sparse.datasets.source import UNLABELLED
+
 Row = dict[str, object]
 """A line of a sentences.jsonl, without its scene."""
 
-_STRUCTURE = ("wall", "floor", "ceiling")
+_NOT_DESCRIBED = ("wall", "floor", "ceiling", UNLABELLED)
 _LEAST_POINTS = 100
 _MARGIN = 0.3
 """Metres by which a target must beat every other object of its class."""
@@ -27,7 +29,7 @@ class SeenObject:
 
     @property
     def is_describable(self) -> bool:
-        return len(self.xyz) >= _LEAST_POINTS and self.name not in _STRUCTURE
+        return len(self.xyz) >= _LEAST_POINTS and self.name not in _NOT_DESCRIBED
 
     @cached_property
     def centre(self) -> np.ndarray:

@@ -13,6 +13,7 @@ from scipy.ndimage import maximum_filter, minimum_filter
 from tqdm import tqdm
 
 from mcln_sparse.datasets.frame_sentences import Row, SeenObject, group_sentences, single_sentences
+from mcln_sparse.datasets.source import UNLABELLED
 from mcln_sparse.errors import UserError
 from mcln_sparse.files import write_json, write_text
 from mcln_sparse.problems import reading
@@ -27,6 +28,7 @@ _INTRINSICS = np.array([518.858, 519.470, 325.582 - _LEFT, 253.736 - _TOP]) / 2
 """Of the depth picture, which keeps every second pixel: the Kinect resolves no more."""
 _EDGE = 0.05
 """A step in depth, as a share of it. NYU's hole filling smears such steps into points in mid-air."""
+_RENAMED = {"unknown": UNLABELLED, "refridgerator": "refrigerator"}
 
 
 def import_nyu(labelled: Path, splits: Path, out: Path) -> dict[str, int]:
@@ -77,6 +79,7 @@ def _frames(
                 f"{path} has the frames 1 to {count}, and the splits name others. Check --splits."
             )
         names = ["".join(map(chr, file[name][()].ravel())) for name in file["names"][()].ravel()]
+        names = [_RENAMED.get(name, name) for name in names]
         for number in numbers:
             color, depth, classes, instances = (file[key][number - 1].T[_CROP] for key in keys)
             if classes.max() > len(names):

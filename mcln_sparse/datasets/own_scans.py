@@ -1,17 +1,16 @@
 """A source of one's own labelled scans and captures: train/, val/ and test/ beside a sentences.jsonl."""
 
-import json
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, replace
 from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
 
 from mcln_sparse.datasets.own import SENTENCES, OwnDataset, normalise_scene_id
-from mcln_sparse.datasets.source import Source, SourceScan, stamp_of
+from mcln_sparse.datasets.source import UNLABELLED, Source, SourceScan, stamp_of
 from mcln_sparse.datasets.vocabulary import own_vocabulary
 from mcln_sparse.errors import UserError
-from mcln_sparse.problems import Problems, reading
+from mcln_sparse.problems import Problems
 from mcln_sparse.scans.aligned_scan import align_scan
 from mcln_sparse.scans.alignment import SCANNET_STATISTICS
 from mcln_sparse.scans.capture_files import (
@@ -23,26 +22,16 @@ from mcln_sparse.scans.capture_files import (
 )
 from mcln_sparse.scans.fusion import VOXEL, fuse
 from mcln_sparse.scans.instance_files import read_instances
-from mcln_sparse.scans.scan import Direction, Scan
+from mcln_sparse.scans.scan import Scan
 from mcln_sparse.scans.scan_files import READERS, read_scan
+from mcln_sparse.scans.settings_files import ScanSettings, read_settings
 from mcln_sparse.structures import Scene
 
 SPLITS = ("train", "val", "test")
 MAX_OBJECT_ID = 999
 """Tables in training have a row for every id up to a scan's highest."""
 
-_MAX_LABEL_CHARACTERS = 40
-_SETTINGS: dict[str, tuple[type, ...]] = {"up": (str, list), "unit": (str,), "labels": (dict,)}
 _MATERIAL_SUFFIXES = (".mtl", ".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".tga", ".webp")
-
-
-@dataclass(frozen=True)
-class _Settings:
-    """The content of a scan's optional JSON file."""
-
-    up: Direction | None = None
-    unit: str | None = None
-    labels: dict[int, str] = field(default_factory=dict)
 
 
 def is_own_source(root: Path) -> bool:
@@ -66,7 +55,7 @@ def own_source(root: Path, problems: Problems) -> Source:
         SourceScan(
             scene_id=name,
             split=path.parent.name,
-            stamp=stamp_of([*capture_files(path), _settings_file(path)], VOXEL)
+            stamp=stamp_of(capture_files(path), VOXEL)
             if is_capture(path)
             else stamp_of(
                 [path, *_instance_files(path), _settings_file(path)],
@@ -74,6 +63,7 @@ def own_source(root: Path, problems: Problems) -> Source:
                 materials(path.parent) if path.suffix.lower() in (".obj", ".ply") else None,
             ),
             read=partial(_read_capture if is_capture(path) else _read_scan_file, path, name),
+            pictured_ids=cache(partial(_pictured_ids, path)) if is_capture(path) else set,
         )
         for name, path in paths.items()
     ]
@@ -110,7 +100,7 @@ def _read_scan_file(path: Path, scene_id: str) -> Scene:
     with problems.gather():
         instances = _read_instances(path, None if scan is None else len(scan.xyz))
     with problems.gather():
-        settings = _read_settings(_settings_file(path))
+        settings = read_settings(_settings_file(path))
     problems.raise_any()
 
     assert scan is not None and instances is not None
@@ -119,14 +109,20 @@ def _read_scan_file(path: Path, scene_id: str) -> Scene:
 
 def _read_capture(path: Path, scene_id: str) -> Scene:
     capture = open_capture(path, labelled=True)
-    settings = _read_settings(_settings_file(path), holds_camera=path.is_file())
+    labels = read_settings(_settings_file(path), holds_camera=path.is_file()).labels
     try:
-        scan = fuse(capture, settings.unit)
+        scan = fuse(capture)
     except UserError as error:
         raise UserError(f"{error}{_options_hint(error, path)}") from None
     assert scan.captured is not None and scan.captured.instances is not None
     _check_ids(scan.captured.instances, f"An instances picture of {path}")
-    return _labelled_scene(path, scene_id, scan, scan.captured.instances, settings)
+    return _labelled_scene(path, scene_id, scan, scan.captured.instances, ScanSettings(labels=labels))
+
+
+def _pictured_ids(path: Path) -> set[int]:
+    shots = open_capture(path, labelled=True).shots
+    pictures = (shot.instances() for shot in shots if shot.instances and np.isfinite(shot.pose).all())
+    return {int(each) for picture in pictures for each in np.unique(picture) if each}
 
 
 def _options_hint(error: UserError, scan: Path) -> str:
@@ -135,7 +131,7 @@ def _options_hint(error: UserError, scan: Path) -> str:
 
 
 def _labelled_scene(
-    path: Path, scene_id: str, scan: Scan, instances: np.ndarray, settings: _Settings
+    path: Path, scene_id: str, scan: Scan, instances: np.ndarray, settings: ScanSettings
 ) -> Scene:
     try:
         scene = align_scan(
@@ -150,7 +146,7 @@ def _labelled_scene(
         raise UserError(f"{path}: {error}{_options_hint(error, path)}") from None
     assert scene.instances is not None
     counts = np.bincount(scene.instances + 1)[1:]
-    labels = (settings.labels.get(index, "object") if count else "" for index, count in enumerate(counts))
+    labels = (settings.labels.get(index, UNLABELLED) if count else "" for index, count in enumerate(counts))
     return replace(scene, labels=tuple(labels))
 
 
@@ -168,31 +164,3 @@ def _read_instances(scan: Path, point_count: int | None) -> np.ndarray:
 def _check_ids(ids: np.ndarray, owner: str) -> None:
     if ids.max(initial=0) > MAX_OBJECT_ID:
         raise UserError(f"{owner} has the id {ids.max():.6g}. Number the objects from 0 to {MAX_OBJECT_ID}.")
-
-
-def _read_settings(path: Path, holds_camera: bool = False) -> _Settings:
-    """A single frame's file also holds its camera, whose keys are checked where that is read."""
-    if not path.exists():
-        return _Settings()
-    opening = "Beside the camera, it may hold" if holds_camera else "It may hold only"
-    with reading(path, opening + ' these: {"up": "y", "unit": "mm", "labels": {"3": "chair"}}.'):
-        content = json.loads(path.read_bytes())
-        if not isinstance(content, dict):
-            raise ValueError("it is not a JSON object")
-        if holds_camera:
-            content = {key: content[key] for key in _SETTINGS if content.get(key) is not None}
-        for key, value in content.items():
-            if not isinstance(value, _SETTINGS.get(key, ())):
-                raise ValueError(f"the key {key!r} is unknown or has the wrong kind of value")
-        labels = {}
-        for object_id, label in content.get("labels", {}).items():
-            if not (
-                isinstance(label, str)
-                and any(map(str.isalpha, label))
-                and len(label) <= _MAX_LABEL_CHARACTERS
-            ):
-                raise ValueError(
-                    f"label {object_id} is not a name of up to {_MAX_LABEL_CHARACTERS} characters"
-                )
-            labels[int(object_id)] = " ".join(label.lower().replace("_", " ").split())
-    return _Settings(content.get("up"), content.get("unit"), labels)

@@ -43,7 +43,7 @@ def prepare(
         # A file that could not be read is no sign that its sentences are meant to go.
         _refuse_to_lose(writer.path, source, set(split_of), None if problems else set(sentence_sets))
         labels = _store_scans(writer, content.scans, workers or content.default_workers, problems)
-        files = _checked(content.sentence_files, split_of, labels, Tokenizer(text_encoder), problems)
+        files = _checked(content, split_of, labels, Tokenizer(text_encoder), problems)
         if problems:
             raise UserError(
                 f"{source} cannot be prepared:\n"
@@ -134,13 +134,13 @@ def _store_scans(
 
 
 def _checked(
-    files: list[SentenceFile],
+    content: Source,
     split_of: dict[str, str],
     labels: checks.Labels,
     tokenizer: Tokenizer,
     problems: Problems,
 ) -> list[SentenceFile]:
-    usable = []
+    files, usable = content.sentence_files, []
     for file in files:
         with problems.gather():
             checks.check_scans_exist(file, split_of)
@@ -149,7 +149,7 @@ def _checked(
         with problems.gather():
             checks.check_names(file, labels)
         with problems.gather():
-            usable.append(checks.usable_rows(file, labels, tokenizer))
+            usable.append(checks.usable_rows(file, labels, tokenizer, content.scans))
     return usable
 
 

@@ -9,10 +9,10 @@ from mcln_sparse.problems import some
 
 logger = logging.getLogger(__name__)
 
-SCAN_FOLDERS = ("scans", "scans_test")
+SCAN_FOLDERS = ("scans", "scans_test", "scannet/scans", "scannet/scans_test")
 DETECTIONS = "group_free_pred_bboxes"
 
-SCANNET_FOLDERS = (".", "meta_data")
+SCANNET_FOLDERS = (".", "meta_data", "scannet/meta_data")
 """Searched in this order, whatever their case. "." is the source itself."""
 
 _ANNOTATION_SUFFIXES = (".json", ".jsonl", ".csv", ".tsv", ".npy", ".zip")
@@ -24,7 +24,7 @@ class Layout:
     def __init__(self, root: Path) -> None:
         self.root = root
         self.used: list[Path] = []
-        folders = [root, *root.glob("[!.]*/"), *root.glob(f"{DETECTIONS}/[!.]*/")]
+        folders = [root, *root.glob("[!.]*/"), *root.glob(f"{DETECTIONS}/[!.]*/"), root / "scannet/meta_data"]
         self._files = sorted(
             path
             for folder in folders

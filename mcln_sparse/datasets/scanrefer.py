@@ -132,7 +132,19 @@ def _paper_subsets(
 def read_scanrefer(path: Path) -> list[Sentence]:
     """Read a ScanRefer split, or an edited copy such as the one without object names."""
     names_hidden = _WITHOUT_NAMES in Path(path).stem
-    return convert_rows(path, json_rows(path), partial(_scanrefer_sentence, names_hidden=names_hidden))
+    # The server needs an answer to every row of the test set.
+    salvage = _by_description if Path(path).stem.lower().startswith(f"{_PREFIX}test") else None
+    return convert_rows(
+        path, json_rows(path), partial(_scanrefer_sentence, names_hidden=names_hidden), salvage
+    )
+
+
+def _by_description(row: object) -> Sentence:
+    """Without its token list. The text is empty if it has no description."""
+    if isinstance(row, dict):
+        text = row.get("description")
+        row = row | {"description": text if isinstance(text, str) else "", "token": None}
+    return _scanrefer_sentence(row, names_hidden=False)
 
 
 def _scanrefer_sentence(row: object, names_hidden: bool) -> Sentence:

@@ -1,13 +1,13 @@
 """Whether the sentences of an annotation file fit the scans that they describe."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from numbers import Integral
 
 from mcln_sparse.data.store import Store
 from mcln_sparse.datasets import row_faults
-from mcln_sparse.datasets.source import UNLISTED, SentenceFile
+from mcln_sparse.datasets.source import UNLISTED, SentenceFile, SourceScan
 from mcln_sparse.errors import UserError
 from mcln_sparse.problems import Problems, some
 from mcln_sparse.structures import Sentence
@@ -68,18 +68,20 @@ def check_names(file: SentenceFile, labels: Labels) -> None:
     row_faults.report(file.path, odd, "kept, though named otherwise than the object")
 
 
-def usable_rows(file: SentenceFile, labels: Labels, tokenizer: Tokenizer) -> SentenceFile:
+def usable_rows(
+    file: SentenceFile, labels: Labels, tokenizer: Tokenizer, scans: Sequence[SourceScan] = ()
+) -> SentenceFile:
     """The file without its few faulty rows, if it is a published one. Any other fault is refused."""
     if not file.sentences:
         raise UserError(f"{file.path} holds no sentence. Fill it or remove it.")
     is_test = (file.split or "").startswith("test")
     faults = defaultdict(list, {i: [why] for i, why in tokenizer.check([s.text for s in file.sentences])})
-    hidden = set()
+    hidden, pictured = set(), {scan.scene_id: scan.pictured_ids for scan in scans}
     for index, sentence in enumerate(file.sentences):
         if is_test and labels.get(sentence.scene_id) == ():
             hidden.add(index)
         elif sentence.scene_id in labels:
-            for fault in _missing_objects(sentence, labels):
+            for fault in _missing_objects(sentence, labels, pictured.get(sentence.scene_id, set)):
                 faults[index].append(fault)
     lines = {
         index: _about(index, file.sentences[index], "; ".join(faults[index])) for index in sorted(faults)
@@ -119,9 +121,17 @@ def check_against_store(reader: str, sentences: Sequence[Sentence], store: Store
         raise row_faults.refusal(reader, lines)
 
 
-def _missing_objects(sentence: Sentence, labels: Labels) -> list[str]:
-    named = (*sentence.object_ids, *sentence.anchor_ids)
-    return [f"the scan has no object {i}" for i in named if not _label(labels, sentence.scene_id, i)]
+def _missing_objects(
+    sentence: Sentence, labels: Labels, pictured_ids: Callable[[], set[int]] = set
+) -> list[str]:
+    return [
+        f"object {i} is in the instances picture, but none of its pixels has a depth reading, as happens "
+        "with glass and mirrors"
+        if i in pictured_ids()
+        else f"the scan has no object {i}"
+        for i in (*sentence.object_ids, *sentence.anchor_ids)
+        if not _label(labels, sentence.scene_id, i)
+    ]
 
 
 def _label(labels: Labels, scene_id: str, object_id: int) -> str:

@@ -18,6 +18,8 @@ class SourceScan:
     """Changes whenever `read` might give another scene."""
     read: Callable[[], Scene]
     """Raises a `UserError` that names every unusable file. An object id with no vertex has the label ""."""
+    pictured_ids: Callable[[], set[int]] = set
+    """Gives the objects in a capture's instances pictures, with or without a depth reading."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,6 +44,8 @@ class Source:
     default_workers: int
 
 
+UNLABELLED = "object"
+"""The label of an object of one's own whose class is not known."""
 UNLISTED = "unlisted"
 """The split of a scan that nothing assigns to another."""
 

@@ -44,11 +44,17 @@ def standard_subsets(
     distractors: int,
     words: Sequence[str],
     is_unique: bool | None = None,
+    placeholder: str | None = None,
 ) -> tuple[str, ...]:
-    """For a sentence with one target. By default a target is unique if it has no distractor."""
+    """For a sentence with one target. By default a target is unique if it has no distractor.
+
+    `placeholder` is a label that names no class, so nothing says which objects are like such a target.
+    """
     is_unique = distractors == 0 if is_unique is None else is_unique
     by_class = ("unique" if is_unique else "multiple", "hard" if distractors > 1 else "easy")
     # In a scan of one's own without labels, nothing says which objects are alike.
     is_labelled = any(label not in ("", "object") for label in labels)
+    if is_labelled and placeholder is not None:
+        is_labelled = (sentence.object_name or labels[sentence.object_id]) != placeholder
     view = "view-dependent" if is_view_dependent(words) else "view-independent"
     return (*(by_class if is_labelled else ()), view, *sentence.subsets)

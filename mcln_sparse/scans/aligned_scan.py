@@ -8,7 +8,7 @@ import numpy as np
 
 from mcln_sparse.errors import UserError
 from mcln_sparse.scans.alignment import UNITS, Alignment, SceneStatistics, find_alignment, floor_area
-from mcln_sparse.scans.capture_alignment import capture_alignment
+from mcln_sparse.scans.capture_alignment import capture_alignment, is_levelled_again
 from mcln_sparse.scans.cloud_superpoints import cloud_superpoints
 from mcln_sparse.scans.clouds import distinct_rows, group_means, robust_bounds, some_of
 from mcln_sparse.scans.density import even_groups, face_areas, measure_density, sample_surface
@@ -147,7 +147,11 @@ def _align_capture(
     scan: Scan, captured: Captured, scene_id: str, up: Direction | None, instances: np.ndarray | None
 ) -> AlignedScan:
     assert scan.rgb is not None
-    alignment = capture_alignment(scan.xyz, captured.photos, captured.up if up is None else up)
+    up = captured.up if up is None else up
+    alignment = capture_alignment(scan.xyz, captured.photos, up)
+    if up is None and is_levelled_again(alignment, captured.photos):
+        vector = ",".join(f"{value:g}" for value in alignment.rotation[2].round(3) + 0.0)
+        logger.warning("Taking %s as up in the world of %s; --up overrides this.", vector, scan.name)
     xyz = alignment.to_aligned(scan.xyz)
     to_aligned = np.eye(4)
     to_aligned[:3, :3], to_aligned[:3, 3] = alignment.rotation, alignment.to_aligned(np.zeros(3))

@@ -81,7 +81,7 @@ def capture_of_frames(frames: Sequence[Frame]) -> Capture:
 
 def checked_intrinsics(values: ArrayLike, name: object) -> np.ndarray:
     """[4] from fx, fy, cx, cy, or from a 3 x 3 or 4 x 4 matrix."""
-    numbers = _numbers(values)
+    numbers = as_numbers(values)
     if numbers.size in (9, 16):
         matrix = numbers.reshape(-1, 3 if numbers.size == 9 else 4)
         if matrix[2, :2].any():
@@ -97,7 +97,7 @@ def checked_intrinsics(values: ArrayLike, name: object) -> np.ndarray:
 
 def check_picture_size(intrinsics: np.ndarray, shape: tuple[int, ...], name: str, kind: str) -> None:
     centre = intrinsics[2:] / (shape[1], shape[0])
-    if centre.min() < 0.1 or centre.max() > 0.9:
+    if centre.min() < 0.3 or centre.max() > 0.7:
         raise UserError(
             f"{name}: the {kind} picture is {shape[1]} x {shape[0]}, but its intrinsics put the centre at "
             f"({intrinsics[2]:.4g}, {intrinsics[3]:.4g}). Give intrinsics in the pixels of that picture."
@@ -106,7 +106,7 @@ def check_picture_size(intrinsics: np.ndarray, shape: tuple[int, ...], name: str
 
 def checked_pose(values: ArrayLike, name: object) -> np.ndarray:
     """[4, 4] and exactly rigid, or all NaN if any number is not finite."""
-    pose = _numbers(values)
+    pose = as_numbers(values)
     if pose.shape not in ((4, 4), (3, 4), (16,)):
         raise UserError(f"{name}: the pose is not a 4 x 4 matrix of numbers. Give one, from camera to world.")
     if not np.isfinite(pose).all():
@@ -152,7 +152,7 @@ def _frame_color(values: ArrayLike, name: str) -> tuple[np.ndarray, None]:
         raise UserError(f"{name}: color has negative values. Give it in 0-255, not normalised.") from None
 
 
-def _numbers(values: ArrayLike) -> np.ndarray:
+def as_numbers(values: ArrayLike) -> np.ndarray:
     """Empty for anything but an array of numbers."""
     try:
         return np.array(values, np.float64)

@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
 from mcln_sparse.errors import UserError
 from mcln_sparse.scans.alignment import Alignment
 from mcln_sparse.scans.cameras import camera_points, every_nth_pixel, moved
-from mcln_sparse.scans.clouds import robust_bounds, some_of
+from mcln_sparse.scans.clouds import quantiles, robust_bounds, some_of
 from mcln_sparse.scans.orientation import UP_AXES, nearest_axis
 from mcln_sparse.scans.scan import Direction
 from mcln_sparse.structures import Photo
@@ -24,13 +25,39 @@ _SAME_AXIS = np.cos(np.radians(1.5))
 _VIEW_ERROR = np.cos(np.radians(20))
 """How far the surfaces of one view may seem to lean in an upright world."""
 _FUSED_ERROR = np.cos(np.radians(2.5))
+_FLOOR_ERROR = 0.3
+"""Metres."""
+_FURNITURE = 0.9
+"""Metres below the camera, down to which a level surface is furniture."""
+
+
+class _Seen(NamedTuple):
+    """In the world's frame."""
+
+    xyz: np.ndarray
+    """[N, 3]: some of the fused points."""
+    patches: np.ndarray
+    """[n, 3]: points on flat surfaces."""
+    normals: np.ndarray
+    """[n, 3] of the patches, facing the camera."""
+    poses: np.ndarray
+    """[P, 4, 4]."""
+
+    def eye(self, up: np.ndarray) -> float:
+        return float(np.median(self.poses[:, :3, 3] @ up))
+
+    def level_surface(self, up: np.ndarray, lowest: float, highest: float) -> float | None:
+        """The height of what faces up between two heights, if there is enough of it."""
+        heights = self.patches @ up
+        chosen = heights[(self.normals @ up > 0.95) & (heights > lowest) & (heights < highest)]
+        return float(np.median(chosen)) if len(chosen) > max(0.005 * len(heights), 10) else None
 
 
 def capture_alignment(xyz: np.ndarray, photos: Sequence[Photo], up: Direction | None) -> Alignment:
     """For fused points [N, 3] and their photos, both in the world's frame in metres."""
     poses = np.array([photo.pose for photo in photos])
-    points, normals = _flat_patches(photos)
-    vertical = _find_up(some_of(normals, 1000 * min(len(photos), 5)), poses) if up is None else direction(up)
+    seen = _Seen(some_of(xyz, 20_000), *_flat_patches(photos), poses)
+    vertical = _find_up(seen) if up is None else direction(up)
 
     _, down, ahead = poses[0, :3, :3].T
     if abs(ahead @ vertical) > 0.98:  # looking straight down, the top of the picture is ahead
@@ -39,15 +66,14 @@ def capture_alignment(xyz: np.ndarray, photos: Sequence[Photo], up: Direction | 
     right /= np.linalg.norm(right)
     rotation = np.array([right, np.cross(vertical, right), vertical])
 
-    low, high = robust_bounds(some_of(xyz, 20_000) @ rotation.T)
-    eye = float(np.median(poses[:, :3, 3] @ vertical))
-    floor = _seen_floor(points @ vertical, normals @ vertical > 0.95, low[2], eye)
-    is_upright = np.abs(vertical).max() == 1
-    if is_upright and 0.2 < eye < 2.6 and (floor is None or abs(floor) < 0.3):
-        floor = 0.0
-    elif floor is None:
-        floor = min(eye - CAMERA_HEIGHT, low[2])
-    return Alignment(np.append((low + high)[:2] / 2, floor) @ rotation, rotation, 1.0)
+    centre = robust_bounds(seen.xyz @ rotation[:2].T).mean(axis=0)
+    return Alignment(np.append(centre, _floor(seen, vertical)) @ rotation, rotation, 1.0)
+
+
+def is_levelled_again(alignment: Alignment, photos: Sequence[Photo]) -> bool:
+    """Whether the capture has poses, and neither z nor y of their world was taken as up."""
+    has_poses = len(photos) > 1 or not np.array_equal(photos[0].pose, np.eye(4))
+    return has_poses and (_USUAL_UPS @ alignment.rotation[2]).max() < 1
 
 
 def direction(up: Direction) -> np.ndarray:
@@ -78,8 +104,10 @@ def _flat_patches(photos: Sequence[Photo]) -> tuple[np.ndarray, np.ndarray]:
     return np.concatenate(points), np.concatenate(normals)
 
 
-def _find_up(normals: np.ndarray, poses: np.ndarray) -> np.ndarray:
+def _find_up(seen: _Seen) -> np.ndarray:
     """[3]: the world's z or y, unless cameras or surfaces speak against it; else what they agree on."""
+    poses = seen.poses
+    normals = some_of(seen.normals, 1000 * min(len(poses), 5))
     # Trials hang on the first camera, so the answer turns with the world.
     trials = _sphere() @ poses[0, :3, :3].T
     priors = _held_upright(trials, poses)
@@ -87,14 +115,36 @@ def _find_up(normals: np.ndarray, poses: np.ndarray) -> np.ndarray:
     best = trials[likely][np.argmax(priors[likely] * (_support(trials[likely], normals) + 0.01))]
     best = _refined(best, normals, poses)
 
+    axis = direction(nearest_axis(best))
+    found = axis if best @ axis > _SAME_AXIS else best
+    candidates = [up for up in _USUAL_UPS if _could_be_up(up, best, seen, normals)]
     usual = _USUAL_UPS[np.argmax(_USUAL_UPS @ best)]
     if _held_upright(usual[None], poses)[0] > 0.05:
         of_best, of_usual = _support(np.array([best, usual]), normals)
         error, better = (_VIEW_ERROR, 2) if len(poses) == 1 else (_FUSED_ERROR, 1)
         if best @ usual > error or of_best < better * of_usual + 0.05:
-            return usual
-    axis = direction(nearest_axis(best))
-    return axis if best @ axis > _SAME_AXIS else best
+            found = usual
+        if found @ usual > _VIEW_ERROR:
+            candidates = [found, *(up for up in candidates if up @ usual == 0)]
+    return max(candidates or [found], key=lambda up: _plausibility(up, seen))
+
+
+def _plausibility(up: np.ndarray, seen: _Seen) -> tuple[bool, float]:
+    """Surfaces cannot tell a floor from a wall, so the world's heights decide, and then the cameras."""
+    below_furniture = seen.eye(up) - _FURNITURE
+    sees_floor = seen.level_surface(up, -np.inf, below_furniture) is not None
+    return below_furniture > 0 and _floor(seen, up) == 0, (1 + sees_floor) * _held_any_way(up, seen.poses)
+
+
+def _could_be_up(up: np.ndarray, best: np.ndarray, seen: _Seen, normals: np.ndarray) -> bool:
+    """Whether the room stands along `up`, even if the cameras lie on their side or look straight down."""
+    # In a world that is the first camera's frame, that camera would be upside down or look straight up.
+    if (up @ seen.poses[0, :3, 1:3]).max() > 0.7:
+        return False
+    # Level and vertical count alike here, since `best` may have taken a wall for the floor.
+    of_best, of_up = np.add(*_agreement(np.array([best, up]) @ normals.T)).sum(axis=1)
+    share = 0.8 if len(seen.poses) == 1 else 0.95
+    return of_up > share * of_best and seen.level_surface(up, -np.inf, seen.eye(up) - 0.3) is not None
 
 
 @cache
@@ -111,6 +161,14 @@ def _held_upright(ups: np.ndarray, poses: np.ndarray) -> np.ndarray:
     roll, pitch = np.degrees(np.arcsin(np.clip(right, -1, 1))), np.degrees(np.arctan2(-ahead, -down))
     spread = np.where(pitch > 15, 30, 22)
     return np.exp(-0.5 * ((roll / 15) ** 2 + ((pitch - 15) / spread) ** 2).mean(axis=1))
+
+
+def _held_any_way(up: np.ndarray, poses: np.ndarray) -> float:
+    """As `_held_upright`, but cameras may also be held in portrait or, more rarely, look straight down."""
+    turned = [poses[:, :, [1, 0, 2]] * signs for signs in ([1, -1, 1], [-1, 1, 1])]
+    upright, *portrait = (_held_upright(up[None], each)[0] for each in (poses, *turned))
+    off_down = np.degrees(np.arccos(np.clip(-poses[:, :3, 2] @ up, -1, 1)))
+    return float(max(upright, 0.5 * max(portrait), 0.2 * np.exp(-0.5 * np.square(off_down / 15).mean())))
 
 
 def _agreement(cosines: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -139,7 +197,15 @@ def _refined(up: np.ndarray, normals: np.ndarray, poses: np.ndarray) -> np.ndarr
     return up
 
 
-def _seen_floor(heights: np.ndarray, faces_up: np.ndarray, bottom: float, eye: float) -> float | None:
-    """The height of a level surface at the bottom of the scan, too far below the camera to be furniture."""
-    on_floor = heights[faces_up & (heights < bottom + 0.2) & (heights < eye - 0.9)]
-    return float(np.median(on_floor)) if len(on_floor) > max(0.005 * len(heights), 10) else None
+def _floor(seen: _Seen, up: np.ndarray) -> float:
+    """The floor's height along `up`: exactly 0 if the world's own heights hold."""
+    eye = seen.eye(up)
+    bottom, bulk = quantiles(seen.xyz @ up, 0.005, 0.05)
+    below_furniture = eye - _FURNITURE
+    floor = seen.level_surface(up, -np.inf, min(bottom + 0.2, below_furniture))
+    if np.abs(up).max() == 1 and 0.2 < eye < 2.6 and (floor is None or abs(floor) < _FLOOR_ERROR):
+        # Reflections and stairs lie below a true floor, but then that floor is in sight.
+        at_zero = seen.level_surface(up, -_FLOOR_ERROR, min(_FLOOR_ERROR, below_furniture))
+        if bulk > -0.4 or at_zero is not None:
+            return 0.0
+    return float(min(eye - CAMERA_HEIGHT, bottom)) if floor is None else floor

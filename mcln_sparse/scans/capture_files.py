@@ -15,7 +15,15 @@ from PIL import Image
 from mcln_sparse.errors import UserError
 from mcln_sparse.problems import reading, some
 from mcln_sparse.scans.cameras import resampled, resized_intrinsics
-from mcln_sparse.scans.capture import Capture, Shot, checked_depth, checked_intrinsics, checked_pose
+from mcln_sparse.scans.capture import (
+    Capture,
+    Shot,
+    as_numbers,
+    checked_depth,
+    checked_intrinsics,
+    checked_pose,
+)
+from mcln_sparse.scans.settings_files import read_settings
 from mcln_sparse.structures import decoded_picture
 
 DEPTH_ENDING = ".depth.png"
@@ -49,7 +57,13 @@ def capture_files(path: Path) -> list[Path]:
     """Every file that may belong to the capture, whether or not it exists."""
     frames = _folder_frames(path) if path.is_dir() else [_single_frame(path)]
     files = [file for each in frames for file in (each.depth, *each.colors, each.pose, each.instances)]
-    return files + (_intrinsics_files(path, "depth") + _intrinsics_files(path, "color")) * path.is_dir()
+    if path.is_dir():
+        files += [
+            *_intrinsics_files(path, "depth"),
+            *_intrinsics_files(path, "color"),
+            _folder_settings(path),
+        ]
+    return files
 
 
 def open_capture(path: Path, labelled: bool = False) -> Capture:
@@ -85,6 +99,11 @@ def _folder_frames(folder: Path) -> list[_FrameFiles]:
     return sorted(frames, key=lambda frame: re.sub(r"\d+", lambda run: run[0].zfill(20), frame.depth.name))
 
 
+def _folder_settings(folder: Path) -> Path:
+    named = folder.resolve() if folder.name in ("", "..") else folder  # a link keeps its own name
+    return Path(f"{named}.json")
+
+
 def _intrinsics_files(folder: Path, kind: str) -> list[Path]:
     scannet = [folder / "intrinsic" / f"intrinsic_{kind}.txt", folder / f"intrinsics_{kind}.txt"]
     return scannet + [folder / "camera-intrinsics.txt"] * (kind == "depth")
@@ -97,10 +116,7 @@ def _open_frame(files: _FrameFiles, labelled: bool) -> Capture:
         content = json.loads(files.pose.read_bytes())
         if not isinstance(content, dict):
             raise ValueError("it is not a JSON object")
-        # Other programs' keys may stay, but a misspelt pose must not pass for no pose.
-        for key in content.keys() - _FRAME_KEYS:
-            if meant := get_close_matches(key.lower(), _FRAME_KEYS, 1, 0.75):
-                raise UserError(f"{files.pose} has the key {key!r}. Call it {meant[0]!r}, or remove it.")
+        _check_keys(content, files.pose)
         values = content["intrinsics"]
         if isinstance(values, dict):
             values = [values[key] for key in ("fx", "fy", "cx", "cy")]
@@ -111,6 +127,20 @@ def _open_frame(files: _FrameFiles, labelled: bool) -> Capture:
     return Capture(
         name=str(files.depth), shots=[shot], usual_unit="mm", unit=content.get("unit"), up=content.get("up")
     )
+
+
+def _check_keys(content: dict[str, object], path: Path) -> None:
+    """Other programs' keys may stay, but a pose under another name must not pass for no pose."""
+    absent = [key for key in _FRAME_KEYS if content.get(key) is None]
+    for key in sorted(content.keys() - _FRAME_KEYS):
+        is_matrix = as_numbers(content[key]).shape in ((4, 4), (16,))
+        if "pose" in absent and is_matrix and "intrinsic" not in key.lower():
+            raise UserError(
+                f"{path} has no 'pose', but a 4 x 4 matrix under {key!r}. If that leads from camera to "
+                "world, call it 'pose'; if from world to camera, invert it too. Otherwise remove it."
+            )
+        if meant := get_close_matches(key.lower(), absent, 1, 0.75):
+            raise UserError(f"{path} has the key {key!r}. Call it {meant[0]!r}, or remove it.")
 
 
 def _open_folder(folder: Path, labelled: bool) -> Capture:
@@ -128,7 +158,8 @@ def _open_folder(folder: Path, labelled: bool) -> Capture:
         _shot(frame, pose, intrinsics, color_intrinsics, labelled)
         for frame, pose in zip(frames, poses, strict=True)
     ]
-    return Capture(name=str(folder), shots=shots, usual_unit="mm")
+    settings = read_settings(_folder_settings(folder))
+    return Capture(name=str(folder), shots=shots, usual_unit="mm", unit=settings.unit, up=settings.up)
 
 
 def _require(choices: list[list[Path]], kind: str) -> None:

@@ -1,3 +1,6 @@
+import json
+import shutil
+
 import h5py
 import numpy as np
 import pytest
@@ -72,3 +75,16 @@ def test_wrong_files_are_named(files, tmp_path, capsys):
     ]:
         assert run(*arguments) == 1
         assert cause in capsys.readouterr().err
+
+
+def test_unknown_objects_are_not_described_and_names_are_respelt(files, tmp_path):
+    with h5py.File(shutil.copy(files / "labeled.mat", tmp_path), "r+") as file:
+        for index, name in ((1, "refridgerator"), (2, "unknown"), (3, "unknown")):
+            letters = np.array([[ord(c)] for c in name], np.uint16)
+            file["names"][0, index] = file.create_dataset(f"#refs#/{index}", data=letters).ref
+    source = tmp_path / "source"
+    assert run(tmp_path / "labeled.mat", files / "splits.mat", source) == 0
+    labels = json.loads((source / "train/NYU0002.json").read_text())["labels"]
+    assert set(labels.values()) == {"wall", "refrigerator", "object"}
+    rows = [json.loads(line) for path in source.glob("*.jsonl") for line in path.read_text().splitlines()]
+    assert rows and all("refrigerator" in row["text"] and "anchor_ids" not in row for row in rows)

@@ -7,11 +7,13 @@ import pytest
 
 from mcln_sparse import read_scan
 from mcln_sparse.data.store import Store
+from mcln_sparse.datasets.catalogue import find_dataset
 from mcln_sparse.datasets.prepare import prepare
 from mcln_sparse.errors import UserError
 from mcln_sparse.scans.aligned_scan import align_scan
 from mcln_sparse.scans.alignment import measure_scenes
-from tests.captures import LABELS, TOUR, camera, write_folder, write_frame
+from mcln_sparse.structures import Sentence
+from tests.captures import LABELS, TOUR, camera, cast, millimetres, save, write_folder, write_frame
 
 pytestmark = pytest.mark.usefixtures("parsed")
 
@@ -89,3 +91,20 @@ def test_every_bad_capture_is_named_at_once(own, out):
     (own / "val/hall/pose/5.txt").unlink()
     with pytest.raises(UserError, match=r"office\.color\.jpg is missing.*\n.*5\.txt is missing"):
         prepare(own, out)
+
+
+def test_an_object_without_depth_is_told_from_one_that_does_not_exist(own, out):
+    depth, ids = cast(TOUR[0])
+    save(own / "train/office.depth.png", millimetres(depth * (ids != 3)))
+    write_rows(own / "sentences_multi.jsonl", {"object_id": 12})
+    for _ in range(2):  # the second run finds the scene stored
+        with pytest.raises(UserError, match=r"(?s)object 3 is in the instances .* depth .*has no object 12"):
+            prepare(own, out)
+
+
+def test_only_benchmarks_take_object_for_a_class():
+    labels = ("object", "object", "chair")
+    rows = [Sentence(scene_id="a", object_ids=(index,), ann_id="0", text="that one") for index in (0, 2)]
+    own, nr3d = (find_dataset(name).subsets(rows, labels, None, "official") for name in ("own", "nr3d"))
+    assert own == [("view-independent",), ("unique", "easy", "view-independent")]
+    assert nr3d == [("multiple", "easy", "view-independent"), own[1]]

@@ -196,3 +196,31 @@ def test_the_tokenizer_may_be_in_a_folder(source, out, tmp_path, capsys):
     shutil.copy(_locate(Tokenizer.name), folder)
     assert main(command) == 0
     assert json.loads((out / "store.json").read_text())["sentences"]
+
+
+def test_no_faulty_row_of_the_test_file_is_left_out(source, out):
+    source.add_scan("scene0707_00", "scans_test")
+    path = source.scanrefer("test", [("scene0707_00", 1, "the sofa")] * 7)
+    rows = json.loads(path.read_text())
+    rows[0]["token"], rows[1]["description"] = ["a", "bed"], None
+    source.write(path, rows)
+    kept = prepare(source.root, out).sentences("scanrefer", "test")
+    assert [row.text for row in kept] == ["the sofa", "the object", *["the sofa"] * 5]
+    del rows[2]["ann_id"]
+    source.write(path, rows)
+    with pytest.raises(UserError, match="row 3: ann_id is missing"):
+        prepare(source.root, out)
+
+
+def test_scanrefers_layout_gives_the_same_store(source, out, tmp_path, snapshot):
+    source.add_scan("scene0707_00", "scans_test")
+    expected, root = snapshot(prepare(source.root, tmp_path / "expected").path), source.root
+    (root / "scannet/meta_data").mkdir(parents=True)
+    for pattern, folder in {
+        "scans*": "scannet",
+        "scannetv2*": "scannet/meta_data",
+        "ScanRefer/*": ".",
+    }.items():
+        for path in list(root.glob(pattern)):
+            shutil.move(path, root / folder)
+    assert snapshot(prepare(root, out).path) == expected

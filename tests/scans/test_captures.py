@@ -115,6 +115,59 @@ def test_a_world_that_starts_at_the_camera_gets_its_floor():
     assert aligned(frame(TOUR[0], world)).alignment.origin[2] == pytest.approx(-1.4, abs=0.01)
 
 
+@pytest.mark.parametrize("axes", [[0, 1, 2, 3], [1, 2, 0, 3]], ids=["z up", "y up"])
+@pytest.mark.parametrize("yaw", [0, 25, 90, 180, 270])
+@pytest.mark.parametrize(("pitch", "roll"), [(20, 90), (20, -90), (90, 0)])
+def test_an_upright_world_holds_in_portrait_and_looking_down(axes, yaw, pitch, roll, caplog):
+    world = np.eye(4)[axes]
+    alignment = aligned(frame(camera((0, 0.5, 1.4), yaw, pitch, roll), world)).alignment
+    assert np.array_equal(alignment.rotation[2], world[:3, 2])
+    assert alignment.origin @ world[:3, 2] == pytest.approx(0, abs=1e-9)
+    assert "--up" not in caplog.text
+
+
+@pytest.mark.parametrize("axes", [[0, 1, 2, 3], [1, 2, 0, 3]], ids=["z up", "y up"])
+@pytest.mark.parametrize("yaw", [0, 90, 180, 270])
+@pytest.mark.parametrize(("pitch", "roll"), [(0, 0), (20, 0), (20, 90), (20, -90)])
+def test_a_wall_is_not_taken_for_the_floor_of_a_world_that_starts_at_the_camera(axes, yaw, pitch, roll):
+    pose, world = camera(yaw=yaw, pitch=pitch, roll=roll), np.eye(4)[axes]
+    world[:3, 3] = -world[:3, :3] @ pose[:3, 3]
+    assert np.array_equal(aligned(frame(pose, world)).alignment.rotation[2], world[:3, 2])
+
+
+def test_the_first_cameras_frame_is_levelled_and_that_is_logged(caplog):
+    poses = [camera(yaw=yaw, pitch=0) for yaw in (0, 90, 180, 270)]
+    alignment = aligned([frame(pose, np.linalg.inv(poses[0])) for pose in poses]).alignment
+    assert alignment.rotation[2].tolist() == [0, -1, 0]
+    assert "Taking 0,-1,0 as up" in caplog.text and "--up" in caplog.text
+    caplog.clear()
+    aligned(replace(VIEW, pose=None))
+    assert not caplog.text
+
+
+def test_a_scene_that_reaches_well_below_zero_does_not_have_its_floor_there():
+    world = np.eye(4)
+    world[2, 3] = -1.1
+    wall = aligned(frame(camera((0, 1, 1.4), yaw=90, pitch=0), world)).alignment
+    assert wall.origin[2] == pytest.approx(-1, abs=0.05)
+
+
+def test_points_below_a_floor_at_zero_do_not_move_it():
+    depth = VIEW.depth.copy()
+    depth[-12:, 40:70] *= np.random.default_rng(0).uniform(1.3, 1.7, (12, 30))  # a shiny floor
+    assert aligned(replace(VIEW, depth=depth)).alignment.origin[2] == 0
+
+
+def test_a_folders_json_gives_its_up_and_unit(tmp_path, monkeypatch):
+    folder = write_folder(tmp_path / "den.1", TOUR[:1])
+    save(folder / "frame-5.depth.png", DEPTH // 10)
+    (tmp_path / "den.1.json").write_text('{"up": "x", "unit": "cm"}')
+    monkeypatch.chdir(folder)
+    result = aligned(".")
+    assert (result.alignment.rotation[2].tolist(), result.scan.captured.depth_unit) == ([1, 0, 0], "cm")
+    assert aligned(folder, up="z").alignment.rotation[2].tolist() == [0, 0, 1]
+
+
 def test_a_bare_wall_nearby_is_taken_from_a_usual_height():
     alignment = aligned(replace(frame(camera((0, 2.4, 2), pitch=0)), pose=None)).alignment
     assert alignment.to_aligned(np.zeros(3))[2] == pytest.approx(1.3)
@@ -239,6 +292,7 @@ def test_a_named_unit_is_believed():
         ({"color": VIEW.color - 128.0}, "negative"),
         ({"intrinsics": None}, "intrinsics cannot be used"),
         ({"intrinsics": 2 * np.array(INTRINSICS)}, "120 x 90"),
+        ({"intrinsics": np.array(INTRINSICS) / 2}, "120 x 90"),
         ({"intrinsics": [[100, 0, 0], [0, 104, 0], [61, 43, 1]]}, "Transpose"),
         ({"pose": TOUR[0].T}, "transposed"),
         ({"pose": TOUR[0] @ np.diag([1, -1, 1, 1])}, "mirrors"),
@@ -295,6 +349,8 @@ def test_a_bad_file_is_named(tmp_path, name, content, cause):
     ("settings", "cause"),
     [
         ({"intrinsics": None}, "a.json.*intrinsics"),
+        ({"extrinsics": np.eye(4).tolist()}, "a.json.*'extrinsics'.*call it 'pose'"),
+        ({"c2w": np.eye(4).tolist()}, "a.json.*'c2w'.*call it 'pose'"),
         ({"Pose": []}, "a.json.*'pose'"),
         ({"pose": [np.nan] * 16}, "a.json.*not finite"),
         ({"up": "top"}, "--up"),
@@ -308,7 +364,7 @@ def test_a_bad_camera_file_is_named(tmp_path, settings, cause):
 
 
 def test_the_colour_picture_names_its_frame_too(tmp_path):
-    path = write_frame(tmp_path / "a.1", timestamp=3)
+    path = write_frame(tmp_path / "a.1", timestamp=3, extrinsics=np.eye(4).tolist())
     assert np.array_equal(read_scan(tmp_path / "a.1.color.jpg").xyz, read_scan(path).xyz)
     with pytest.raises(UserError, match="no RGB-D capture"):
         read_scan(tmp_path)
