@@ -23,7 +23,7 @@ from mcln_sparse.scans.capture import (
     checked_intrinsics,
     checked_pose,
 )
-from mcln_sparse.scans.settings_files import read_settings
+from mcln_sparse.scans.settings_files import ScanSettings, read_settings
 from mcln_sparse.structures import decoded_picture
 
 DEPTH_ENDING = ".depth.png"
@@ -158,7 +158,10 @@ def _open_folder(folder: Path, labelled: bool) -> Capture:
         _shot(frame, pose, intrinsics, color_intrinsics, labelled)
         for frame, pose in zip(frames, poses, strict=True)
     ]
-    settings = read_settings(_folder_settings(folder))
+    file = _folder_settings(folder)
+    # `ground FOLDER --json > FOLDER.json` leaves an empty file or a list there, which are not settings.
+    is_output = file.is_file() and file.read_bytes().lstrip()[:1] in (b"", b"[")
+    settings = ScanSettings() if is_output else read_settings(file)
     return Capture(name=str(folder), shots=shots, usual_unit="mm", unit=settings.unit, up=settings.up)
 
 

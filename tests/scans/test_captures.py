@@ -168,6 +168,14 @@ def test_a_folders_json_gives_its_up_and_unit(tmp_path, monkeypatch):
     assert aligned(folder, up="z").alignment.rotation[2].tolist() == [0, 0, 1]
 
 
+@pytest.mark.parametrize("printed", ["", '[{"text": "the chair"}]'])
+def test_answers_saved_beside_a_folder_are_not_its_settings(tmp_path, printed):
+    folder = write_folder(tmp_path / "den", TOUR[:1])
+    expected = read_scan(folder).xyz
+    (tmp_path / "den.json").write_text(printed)
+    assert np.array_equal(read_scan(folder).xyz, expected)
+
+
 def test_a_bare_wall_nearby_is_taken_from_a_usual_height():
     alignment = aligned(replace(frame(camera((0, 2.4, 2), pitch=0)), pose=None)).alignment
     assert alignment.to_aligned(np.zeros(3))[2] == pytest.approx(1.3)
