@@ -1,4 +1,4 @@
-"""That the models learn. These take minutes: run them with `-m slow -s` to see the figures."""
+"""That the models learn. The slow tests take minutes: run them with `-m slow -s` to see the figures."""
 
 from dataclasses import replace
 
@@ -6,15 +6,13 @@ import numpy as np
 import pytest
 
 from mcln_sparse.cli import main
-from mcln_sparse.data.rooms import guessing_accuracy
+from mcln_sparse.data.rooms import CLASS_DECIDES, guessing_accuracy
 from mcln_sparse.data.store import Store
 from mcln_sparse.evaluation.evaluator import Evaluation
-from mcln_sparse.training.config import DataConfig, load_config
+from mcln_sparse.training.config import DataConfig, DemoRooms, load_config
 from mcln_sparse.training.log import read_entries
 from mcln_sparse.training.run import Run
 from mcln_sparse.training.train import train
-
-pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(params=["mcln_pn2", "mcln_sparse", "mcln_minkowski"])
@@ -24,6 +22,20 @@ def config_name(request, require_extra):
     return request.param
 
 
+def test_a_short_training_finds_named_furniture_in_unseen_rooms(tmp_path):
+    config = load_config("mcln_sparse_plus").for_demo()
+    model = replace(config.model, inputs=replace(config.model.inputs, points=2048), backbone_rate_factor=1)
+    optimisation = replace(
+        config.optimisation, optimiser="muon", learning_rate=8e-3, epochs=1, global_batch=16, micro_batch=16
+    )
+    config = replace(config, model=model, optimisation=optimisation, rooms=DemoRooms(train=40, tune=6, val=1))
+    run = train(config, tmp_path, None, device="cpu", precision="fp32")
+    (figures,) = read_entries(run.path / "validation.jsonl")
+    print(figures)
+    assert figures[CLASS_DECIDES] > 40 and figures["miou"] > 20  # chance is 11
+
+
+@pytest.mark.slow
 def test_the_full_size_model_trains_on_scannets_layout(config_name, rooms_store, tmp_path):
     options = ["--data", str(rooms_store), "--out", str(tmp_path), "--steps", "8"]
     same_sentences = ["--model.examples.prompts-per-scene", "0", "--optimisation.validate-every", "100"]
@@ -34,6 +46,7 @@ def test_the_full_size_model_trains_on_scannets_layout(config_name, rooms_store,
     assert len(losses) == 8 and losses[-1] < losses[0]
 
 
+@pytest.mark.slow
 def test_a_small_model_overfits_its_training_sentences(config_name, rooms_store, tmp_path):
     config = load_config(config_name).for_demo()
     model = replace(
@@ -49,6 +62,7 @@ def test_a_small_model_overfits_its_training_sentences(config_name, rooms_store,
     assert figures["box_acc50"] >= 90 and figures["miou"] >= 90
 
 
+@pytest.mark.slow
 def test_the_demo_model_reads_its_sentences(demo_run):
     run, rng = Run(demo_run), np.random.default_rng(0)
     evaluation = Evaluation(Store(run.store_path), "rooms", "val", "region")

@@ -61,10 +61,9 @@ def for_real_scans(config: Config) -> tuple[Config, Optimisation]:
     return small, replace(
         optimisation,
         optimiser="muon",
-        epochs=7,
         global_batch=16,
         micro_batch=16,
         learning_rate=8e-3,
         weight_decay=0.05,
-        validate_every=4,
+        validate_every=2,
     )
