@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -129,7 +130,7 @@ def _open_frame(files: _FrameFiles, labelled: bool) -> Capture:
     )
 
 
-def _check_keys(content: dict[str, object], path: Path) -> None:
+def _check_keys(content: dict[str, Any], path: Path) -> None:
     """Other programs' keys may stay, but a pose under another name must not pass for no pose."""
     absent = [key for key in _FRAME_KEYS if content.get(key) is None]
     for key in sorted(content.keys() - _FRAME_KEYS):
